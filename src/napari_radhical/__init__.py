@@ -1,0 +1,49 @@
+"""Nucleus segmentation on whole slides. Names load on first use, so importing this is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from napari_radhical.analysis.segmenting import segment
+    from napari_radhical.errors import RadhicalError
+    from napari_radhical.networks.model import load_model
+    from napari_radhical.results.result import Result, open_result
+    from napari_radhical.settings import Settings, Thresholds
+    from napari_radhical.slides.opening import open_slide
+    from napari_radhical.slides.regions import Region, read_region
+    from napari_radhical.slides.slide import Slide
+
+__version__ = "0.1.0"
+__all__ = [
+    "RadhicalError",
+    "Region",
+    "Result",
+    "Settings",
+    "Slide",
+    "Thresholds",
+    "load_model",
+    "open_result",
+    "open_slide",
+    "read_region",
+    "segment",
+]
+
+_MODULES = {
+    "RadhicalError": "errors",
+    "Region": "slides.regions",
+    "Result": "results.result",
+    "Settings": "settings",
+    "Slide": "slides.slide",
+    "Thresholds": "settings",
+    "load_model": "networks.model",
+    "open_result": "results.result",
+    "open_slide": "slides.opening",
+    "read_region": "slides.regions",
+    "segment": "analysis.segmenting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,3 @@
+from napari_radhical.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""A slide through a model: tile plan, dask execution, progress and cancelling."""

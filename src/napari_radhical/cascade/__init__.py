@@ -1,0 +1,1 @@
+"""The engine: levels, routing between them, and nuclei from the accepted pixels."""

@@ -1,0 +1,147 @@
+"""Asking one level's network about the children of some pixels."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from napari_radhical.cascade.levels import Level
+from napari_radhical.cascade.routing import CERTAIN, Beliefs
+from napari_radhical.geometry import Box, Indices, first_child
+from napari_radhical.networks.card import ANSWER_CHANNELS
+from napari_radhical.networks.dense import DenseNetwork
+from napari_radhical.networks.outputs import ALL, SOME, VOTE, standardise
+from napari_radhical.networks.refiner import Refiner
+from napari_radhical.slides.images import Rgb
+
+# Blocks are sized so that their activations stay in the CPU's cache. A GPU wants large ones.
+_BLOCK_VALUES = {"cpu": 1_250_000, "gpu": 40_000_000}
+_REFINER_ROWS = {"cpu": 4096, "gpu": 1 << 20}
+# Each new input shape costs a compilation, so sizes are rounded up to few.
+_SIZE_STEP_PX = 24
+
+
+class Pixels(NamedTuple):
+    """Some pixels of one level, each with a row of that level's outputs."""
+
+    y: Indices
+    x: Indices
+    outputs: Tensor
+
+    def take(self, index: NDArray[np.intp]) -> "Pixels":
+        rows = self.outputs.index_select(0, torch.from_numpy(index).to(self.outputs.device))
+        return Pixels(self.y[index], self.x[index], rows)
+
+    def read(self, has_boundary_class: bool) -> tuple[Beliefs, NDArray[np.float32]]:
+        """The probabilities, and the (n, 2) votes."""
+        answers = self.outputs[:, :ANSWER_CHANNELS].cpu().numpy()
+        some = CERTAIN * _sigmoid(answers[:, SOME])
+        nucleus = some * _sigmoid(answers[:, ALL]) if has_boundary_class else some
+        return Beliefs(*(np.rint(p).astype(np.uint8) for p in (nucleus, some))), answers[:, VOTE]
+
+
+def _sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+@dataclass(frozen=True)
+class DenseBlock:
+    box: Box
+    outputs: Tensor  # (pixels of the box by row, channels)
+    seconds: float
+
+
+Memo = dict[tuple[float, int], DenseBlock]
+
+
+def children(y: Indices, x: Indices, ratio: float) -> tuple[Indices, Indices]:
+    """The pixels of a finer grid whose centres lie in these, family by family and row by row."""
+    side = math.ceil(ratio)
+    down, across = np.divmod(np.arange(side**2, dtype=np.int32), side)
+    child_y = first_child(y, ratio)[:, None] + down
+    child_x = first_child(x, ratio)[:, None] + across
+    if ratio == side:
+        return child_y.ravel(), child_x.ravel()
+    own = child_y < first_child(y + 1, ratio)[:, None]
+    own &= child_x < first_child(x + 1, ratio)[:, None]
+    return child_y[own], child_x[own]
+
+
+def ask(
+    level: Level, parents: Pixels, ratio: float, window: Box, memo: Memo | None
+) -> Iterator[Pixels]:
+    """The level's answers for the children of `parents`, a block at a time."""
+    if isinstance(level.network, Refiner):
+        yield _refine(level, level.network, parents)
+        return
+    device = parents.outputs.device
+    for number, members in _blocks(level.network, parents, ratio, window):
+        y, x = children(parents.y[members], parents.x[members], ratio)
+        needed = Box.around(y, x)
+        block = None if memo is None else memo.get((level.mpp, number))
+        if block is None or needed.clipped(block.box) != needed:
+            block = _convolve(level, level.network, needed, device)
+            if memo is not None:
+                memo[level.mpp, number] = block
+        index = (y - block.box.top) * block.box.shape[1] + (x - block.box.left)
+        yield Pixels(y, x, block.outputs.index_select(0, torch.from_numpy(index).to(device)))
+
+
+def _kind(device: torch.device) -> str:
+    return "cpu" if device.type == "cpu" else "gpu"
+
+
+def _blocks(
+    network: DenseNetwork, parents: Pixels, ratio: float, window: Box
+) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """The parents in each cell of an even grid over the window, which is in their children's px."""
+    longest = math.sqrt(_BLOCK_VALUES[_kind(parents.outputs.device)] / network.head.in_channels)
+    stride = network.stride_px
+    height, width = (
+        math.ceil(size / math.ceil(size / longest) / stride) * stride for size in window.shape
+    )
+    rows = (first_child(parents.y, ratio) - window.top) // height
+    columns = (first_child(parents.x, ratio) - window.left) // width
+    numbers = (rows * (window.shape[1] // width + 2) + columns).astype(np.int16)
+    order = np.argsort(numbers, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        yield int(numbers[members[0]]), members
+
+
+def _convolve(level: Level, network: DenseNetwork, needed: Box, device: torch.device) -> DenseBlock:
+    started = time.perf_counter()
+    stride = network.stride_px
+    step = math.lcm(stride, _SIZE_STEP_PX)
+    top, left = needed.top // stride * stride, needed.left // stride * stride
+    height, width = (math.ceil(n / step) * step for n in (needed.bottom - top, needed.right - left))
+    box = Box(top, left, top + height, left + width)
+    rgb = torch.from_numpy(level.image.read(box.grown(network.margin_px))).to(device)
+    outputs = network(standardise(rgb)[None].permute(0, 3, 1, 2))
+    return DenseBlock(box, outputs.flatten(0, 1), time.perf_counter() - started)
+
+
+def _refine(level: Level, network: Refiner, parents: Pixels) -> Pixels:
+    box = Box.around(parents.y, parents.x).scaled(2)
+    rgb = level.image.read(box.grown(network.margin_px))
+    patches = _patches(rgb, parents.y - box.top // 2, parents.x - box.left // 2, network.patch_px)
+    device = parents.outputs.device
+    rows = _REFINER_ROWS[_kind(device)]
+    batches = zip(patches.to(device).split(rows), parents.outputs.split(rows), strict=True)
+    outputs = torch.cat([network(standardise(colours), above) for colours, above in batches])
+    return Pixels(*children(parents.y, parents.x, 2), outputs.flatten(0, 1))
+
+
+def _patches(rgb: Rgb, y: Indices, x: Indices, side_px: int) -> Tensor:
+    """The squares whose corners are at (2y, 2x), each flattened."""
+    row_bytes = rgb.strides[0]
+    # Seen as one opaque item, a patch's row is copied at once rather than byte by byte.
+    item = np.dtype((np.void, 3 * side_px))
+    rows = np.ndarray((rgb.size - item.itemsize + 1,), item, rgb, strides=(1,))
+    starts = (y.astype(np.intp) * 2 * row_bytes + x * 6)[:, None] + np.arange(side_px) * row_bytes
+    return torch.from_numpy(rows[starts].view(np.uint8))

@@ -1,0 +1,111 @@
+"""Nuclei as horizontal runs of pixels, which cost by the nucleus and not by the slide."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_radhical.geometry import Box, Indices, expand_ranges, first_child
+
+Columns = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """Runs sorted by owner, row and column. Owners count from 0, with none missing."""
+
+    owner: Indices
+    y: Indices
+    left: Indices
+    right: Indices  # one past the run's last pixel
+
+    @classmethod
+    def empty(cls) -> "Outlines":
+        return cls(*np.empty((4, 0), np.int32))
+
+    @classmethod
+    def from_labels(cls, labels: NDArray[np.integer]) -> "Outlines":
+        """The nuclei of a label image, in the order of their ids."""
+        padded = np.pad(labels, ((0, 0), (1, 1)))
+        y, x = np.array(np.nonzero(padded[:, 1:] != padded[:, :-1]), np.int32)
+        ids = padded[y, x + 1]
+        starts = np.flatnonzero(ids)
+        starts = starts[np.argsort(ids[starts], kind="stable")]
+        return cls(ids[starts].astype(np.int32), y[starts], x[starts], x[starts + 1]).renumbered()
+
+    def __len__(self) -> int:
+        """The number of nuclei."""
+        return int(self.owner[-1]) + 1 if len(self.owner) else 0
+
+    @cached_property
+    def first_runs(self) -> Indices:
+        """Where each nucleus's runs start, and where the last one's end."""
+        return np.searchsorted(self.owner, np.arange(len(self) + 1)).astype(np.int32)
+
+    def runs(self, index: NDArray[np.bool_] | NDArray[np.integer]) -> "Outlines":
+        """Some runs, under their old owners' numbers."""
+        return Outlines(self.owner[index], self.y[index], self.left[index], self.right[index])
+
+    def renumbered(self) -> "Outlines":
+        is_new = np.diff(self.owner, prepend=self.owner[:1]) != 0
+        return Outlines(np.cumsum(is_new, dtype=np.int32), self.y, self.left, self.right)
+
+    def only(self, wanted: NDArray[np.bool_]) -> "Outlines":
+        """The nuclei for which `wanted` is true."""
+        return self.runs(wanted[self.owner]).renumbered()
+
+    def areas_px(self) -> NDArray[np.float64]:
+        return self._total(self.right - self.left)
+
+    def scaled(self, factor: float, bounds: Box) -> "Outlines":
+        """On a grid `factor` times finer, where each pixel takes the owner under its centre."""
+        if factor == 1:
+            return self
+        outlines = self._resampled(factor, bounds)
+        return outlines.runs(np.lexsort((outlines.left, outlines.y, outlines.owner))).renumbered()
+
+    def paint(self, canvas: NDArray[Any], box: Box, values: NDArray[Any], downsample: int) -> None:
+        """Set each nucleus to its value on a canvas that shows `box` of a coarser grid."""
+        near = box.scaled(downsample)
+        visible = self.runs(
+            (self.y >= near.top) & (self.y < near.bottom) & (self.left < near.right)
+        )
+        visible = visible._resampled(1 / downsample, box)
+        lengths = visible.right - visible.left
+        starts = (visible.y - box.top) * box.shape[1] + (visible.left - box.left)
+        canvas.ravel()[expand_ranges(starts, lengths)] = np.repeat(values[visible.owner], lengths)
+
+    def measure(self, mpp: float) -> Columns:
+        """Centroids count from the slide's corner, so the first pixel's centre is (0.5, 0.5)."""
+        lengths = (self.right - self.left).astype(np.float64)
+        area = self.areas_px()
+        mid_x, mid_y = (self.left + self.right) / 2, self.y + 0.5
+        x, y = self._total(lengths * mid_x) / area, self._total(lengths * mid_y) / area
+        dx, dy = mid_x - x[self.owner], mid_y - y[self.owner]
+        xx = self._total(lengths * (dx**2 + lengths**2 / 12)) / area
+        yy = self._total(lengths * (dy**2 + 1 / 12)) / area
+        half_gap = np.hypot((xx - yy) / 2, self._total(lengths * dx * dy) / area)
+        firsts, ends = self.first_runs[:-1], self.first_runs[1:]
+        return {
+            "x": x.round(2),
+            "y": y.round(2),
+            "area_um2": (area * mpp**2).round(2),
+            "length_um": (4 * mpp * np.sqrt((xx + yy) / 2 + half_gap)).round(2),
+            "width_um": (4 * mpp * np.sqrt((xx + yy) / 2 - half_gap)).round(2),
+            "top": self.y[firsts],
+            "left": np.minimum.reduceat(self.left, firsts),
+            "bottom": self.y[ends - 1] + 1,
+            "right": np.maximum.reduceat(self.right, firsts),
+        }
+
+    def _resampled(self, factor: float, bounds: Box) -> "Outlines":
+        top, bottom = (first_child(y, factor).clip(*bounds[::2]) for y in (self.y, self.y + 1))
+        left, right = (first_child(x, factor).clip(*bounds[1::2]) for x in (self.left, self.right))
+        rows = np.where(right > left, bottom - top, 0)
+        owner, left, right = (np.repeat(values, rows) for values in (self.owner, left, right))
+        return Outlines(owner, expand_ranges(top, rows), left, right)
+
+    def _total(self, per_run: NDArray[Any]) -> NDArray[np.float64]:
+        return np.bincount(self.owner, per_run, len(self)).astype(np.float64)

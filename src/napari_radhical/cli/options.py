@@ -1,0 +1,34 @@
+"""Options that several commands share. Those for settings take their help from the declaration."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import BaseModel
+
+from napari_radhical.settings import Preset, Settings
+
+
+def declared(settings: type[BaseModel], name: str, *flags: str, **extra: Any) -> Any:
+    return typer.Option(*flags, help=settings.model_fields[name].description, **extra)
+
+
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < float("inf"):
+        raise typer.BadParameter("it must be a number above 0.")
+    return value
+
+
+DEFAULTS = Settings()
+Inputs = Annotated[list[Path], typer.Argument(help="Slides, images or folders of them.")]
+Out = Annotated[Path, typer.Option(help="The folder that gets a result folder for each input.")]
+Mpp = Annotated[
+    float | None,
+    typer.Option(help="Pixel size in µm, in place of the file's own.", callback=_positive),
+]
+RegionFile = Annotated[Path | None, typer.Option(help="GeoJSON outlines of what to analyse.")]
+Export = Annotated[str, typer.Option(help="More files to write: labels.")]
+Model = Annotated[str, declared(Settings, "model")]
+PresetName = Annotated[Preset, declared(Settings, "preset")]
+Naive = Annotated[bool, declared(Settings, "naive", "--naive")]
+Device = Annotated[str, declared(Settings, "device")]

@@ -1,0 +1,69 @@
+"""Commands that show, describe and analyse slides."""
+
+import json
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_radhical.cli import options
+from napari_radhical.cli.options import DEFAULTS
+from napari_radhical.errors import RadhicalError
+from napari_radhical.settings import Settings
+
+
+def view(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Slides or results. Without any, a sample.")
+    ] = None,
+    mpp: options.Mpp = None,
+) -> None:
+    """Open napari with the plugin's panels."""
+    if find_spec("napari") is None:
+        raise RadhicalError('napari is not installed. In the checkout, run: pip install ".[app]"')
+    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        raise RadhicalError("There is no display for a window. Use radhical segment, or xvfb-run.")
+    from napari_radhical.plugin.app import run_app
+
+    run_app(paths or [], mpp)
+
+
+def info(slide: Annotated[Path, typer.Argument(help="A slide or an image.")]) -> None:
+    """Print a slide's size, pixel size, levels and format as JSON."""
+    from napari_radhical.slides.opening import open_slide
+
+    typer.echo(json.dumps(open_slide(slide).info(), indent=2))
+
+
+def segment(
+    inputs: options.Inputs,
+    out: options.Out,
+    mpp: options.Mpp = None,
+    region: options.RegionFile = None,
+    model: options.Model = DEFAULTS.model,
+    preset: options.PresetName = DEFAULTS.preset,
+    naive: options.Naive = DEFAULTS.naive,
+    device: options.Device = DEFAULTS.device,
+    export: options.Export = "",
+) -> None:
+    """Find the nuclei of each input."""
+    from napari_radhical.analysis import segmenting
+    from napari_radhical.cli.batch import export_kinds, run_batch
+    from napari_radhical.networks.model import load_model
+    from napari_radhical.slides.regions import read_region
+
+    exports = export_kinds(export)
+    settings = Settings(model=model, preset=preset, naive=naive, device=device)
+    load_model(model, device)
+    outlines = read_region(region) if region else None
+    run_batch(
+        inputs,
+        lambda path, control: segmenting.segment(
+            path, out, mpp=mpp, region=outlines, settings=settings, control=control
+        ),
+        lambda result: f"{len(result):,} nuclei",
+        exports,
+    )

@@ -1,0 +1,72 @@
+"""Rectangles of pixels, and how one grid's pixels map to another's."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int32]
+
+
+class Box(NamedTuple):
+    """Rows `top` to `bottom` and columns `left` to `right`, the ends left out."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def around(cls, y: Indices, x: Indices) -> "Box":
+        return cls(int(y.min()), int(x.min()), int(y.max()) + 1, int(x.max()) + 1)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return max(self.bottom - self.top, 0), max(self.right - self.left, 0)
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.shape)
+
+    def grown(self, margin: int) -> "Box":
+        top, left, bottom, right = self
+        return Box(top - margin, left - margin, bottom + margin, right + margin)
+
+    def clipped(self, to: "Box") -> "Box":
+        return Box(*map(max, self[:2], to[:2]), *map(min, self[2:], to[2:]))
+
+    def scaled(self, factor: float) -> "Box":
+        """The smallest box that covers this one on a grid `factor` times finer."""
+        top, left, bottom, right = (round(edge * factor, 6) for edge in self)
+        return Box(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
+
+    def within(self, outer: "Box") -> tuple[slice, slice]:
+        """Where this box lies in an array that holds `outer`."""
+        top, left = self.top - outer.top, self.left - outer.left
+        return slice(top, top + self.shape[0]), slice(left, left + self.shape[1])
+
+    def holds(self, y: Indices, x: Indices) -> NDArray[np.bool_]:
+        return (y >= self.top) & (y < self.bottom) & (x >= self.left) & (x < self.right)
+
+    def tiles(self, height: int, width: int) -> Iterator["Box"]:
+        """The cells that this box touches, by row, of a grid that starts at the origin."""
+        if self.area:
+            for top in range(self.top - self.top % height, self.bottom, height):
+                for left in range(self.left - self.left % width, self.right, width):
+                    yield Box(top, left, top + height, left + width)
+
+
+def first_child(index: Indices, ratio: float) -> Indices:
+    """On a grid `ratio` times finer, the first pixel whose centre is in or past pixel `index`."""
+    if ratio == int(ratio):
+        return index * np.int32(ratio)
+    children: Indices = np.ceil(index * ratio - 0.5).astype(np.int32)
+    return children
+
+
+def expand_ranges(starts: Indices, counts: Indices) -> Indices:
+    """The ranges from each start, of each length, joined end to end."""
+    offsets = starts - (np.cumsum(counts, dtype=np.int32) - counts)
+    return np.repeat(offsets, counts) + np.arange(counts.sum(), dtype=np.int32)

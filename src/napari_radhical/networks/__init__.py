@@ -1,0 +1,1 @@
+"""The torch modules, their file format and the bundled weights."""

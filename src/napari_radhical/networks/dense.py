@@ -1,0 +1,70 @@
+"""The fully convolutional network of the coarse levels."""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from napari_radhical.networks.card import DenseSpec
+
+
+class ConvUnit(nn.Module):
+    """Convolution and ReLU. Training puts a batch norm between them and folds it away after."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride)
+        self.norm: nn.Module = nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        normalised: Tensor = self.norm(self.conv(x))
+        return normalised.relu_()
+
+
+def _convs(width: int, count: int) -> list[ConvUnit]:
+    return [ConvUnit(width, width) for _ in range(count)]
+
+
+class DenseNetwork(nn.Module):
+    """A U-Net with no padding, so that an output never depends on where a tile ends.
+
+    It takes `margin_px` extra pixels on every side. The size and position of the output must be
+    multiples of `stride_px`.
+    """
+
+    def __init__(self, spec: DenseSpec) -> None:
+        super().__init__()
+        widths = spec.widths
+        entries = [ConvUnit(3, widths[0], 4, 2), *(ConvUnit(*w, 2, 2) for w in pairwise(widths))]
+        self.encoders = nn.ModuleList(
+            nn.Sequential(entry, *_convs(width, count))
+            for entry, width, count in zip(entries, widths, spec.encoder_convs, strict=True)
+        )
+        self.narrowers = nn.ModuleList(nn.Conv2d(deep, fine, 1) for fine, deep in pairwise(widths))
+        self.decoders = nn.ModuleList(
+            nn.Sequential(*_convs(width, count))
+            for width, count in zip(widths, spec.decoder_convs, strict=False)
+        )
+        self.head = nn.Conv2d(widths[0], 4 * spec.channels, 1)
+        self.channels = spec.channels
+        self.stride_px: int = 2 ** len(widths)
+        self.margin_px: int = 1 + sum(
+            count * 2 ** (scale + 1)
+            for counts in (spec.encoder_convs, spec.decoder_convs)
+            for scale, count in enumerate(counts)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(1, 3, height + margins, width + margins) to (height, width, channels)."""
+        skips = []
+        for encoder in self.encoders:
+            x = encoder(x)
+            skips.append(x)
+        for scale in reversed(range(len(self.decoders))):
+            x = interpolate(self.narrowers[scale](x), scale_factor=2)
+            trim = (skips[scale].shape[-1] - x.shape[-1]) // 2
+            x = self.decoders[scale](x.add_(skips[scale][..., trim:-trim, trim:-trim]))
+        quads: Tensor = self.head(x)[0].permute(1, 2, 0)
+        rows, columns, _ = quads.shape
+        quads = quads.reshape(rows, columns, 2, 2 * self.channels)
+        return quads.transpose(1, 2).reshape(2 * rows, 2 * columns, self.channels)

@@ -1,0 +1,97 @@
+"""A model: one network per level and a card, stored together in one safetensors file."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import nn
+
+from napari_radhical.errors import RadhicalError
+from napari_radhical.files import replacing
+from napari_radhical.networks.card import FORMAT_VERSION, Card, LevelSpec
+from napari_radhical.networks.dense import DenseNetwork
+from napari_radhical.networks.devices import choose_device
+from napari_radhical.networks.refiner import Refiner
+from napari_radhical.settings import Settings, Thresholds
+
+WEIGHTS_DIR = Path(__file__).parent / "weights"
+Network = DenseNetwork | Refiner
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Networks that are ready to run, coarse first."""
+
+    card: Card
+    networks: tuple[Network, ...]
+    device: torch.device
+    sha256: str
+
+    def thresholds_for(self, settings: Settings) -> Thresholds:
+        thresholds = settings.thresholds or self.card.presets[settings.preset]
+        if len(thresholds.gates) != len(self.networks) - 1:
+            raise RadhicalError(
+                f"The model {self.card.name} needs thresholds for {len(self.networks) - 1} levels, "
+                f"not {len(thresholds.gates)}. Use one of its presets."
+            )
+        return thresholds.naive() if settings.naive else thresholds
+
+
+def build_networks(levels: tuple[LevelSpec, ...]) -> tuple[Network, ...]:
+    return tuple(
+        DenseNetwork(spec) if spec.kind == "dense" else Refiner(spec, levels[index - 1].channels)
+        for index, spec in enumerate(levels)
+    )
+
+
+def save_model(card: Card, networks: tuple[Network, ...], path: Path) -> None:
+    weights = {k: v.cpu().contiguous() for k, v in nn.ModuleList(networks).state_dict().items()}
+    with replacing(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(weights, {"radhical": card.model_dump_json()}))
+
+
+def bundled_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(WEIGHTS_DIR.glob("*.safetensors"))}
+
+
+def load_model(name_or_path: str | Path = "he", device: str = "auto") -> Model:
+    """A bundled model by name, or a model file. Loading the same one again is free."""
+    path = bundled_models().get(str(name_or_path), Path(name_or_path))
+    if not path.is_file():
+        raise RadhicalError(
+            f"{name_or_path}: no such model. Give the path of a model file, "
+            f"or one of: {', '.join(bundled_models())}."
+        )
+    return _load(path, hashlib.sha256(path.read_bytes()).hexdigest(), choose_device(device))
+
+
+@lru_cache(maxsize=8)
+def _load(path: Path, sha256: str, device: torch.device) -> Model:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            card_fields = json.loads((file.metadata() or {})["radhical"])
+        if card_fields["format_version"] > FORMAT_VERSION:
+            raise RadhicalError(
+                f"{path}: this model is from a later version. Upgrade napari-radhical to use it."
+            )
+        card = Card.model_validate(card_fields)
+        networks = build_networks(card.levels)
+        together = nn.ModuleList(networks)
+        together.load_state_dict(safetensors.torch.load_file(path))
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise RadhicalError(
+            f"{path}: this is not a napari-radhical model, or it is damaged. Copy it again."
+        ) from error
+    prepare(together, device).eval().requires_grad_(False)
+    return Model(card, networks, device, sha256)
+
+
+def prepare(networks: nn.ModuleList, device: torch.device) -> nn.ModuleList:
+    """Move to the device, in the memory layout that convolves fastest."""
+    networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return networks

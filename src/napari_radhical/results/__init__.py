@@ -1,0 +1,1 @@
+"""The result store and its exports."""

@@ -1,0 +1,115 @@
+"""A finished analysis of one slide."""
+
+import json
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from napari_radhical.errors import RadhicalError
+from napari_radhical.geometry import Box
+from napari_radhical.results.store import Store, to_table
+from napari_radhical.slides.pyramids import BoxArray, halving_downsamples
+from napari_radhical.slides.regions import Region
+
+FORMAT_VERSION = 1
+SUMMARY_FILE = "summary.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """`summary` is the content of summary.json. Coordinates are level-0 pixels."""
+
+    folder: Path
+    summary: dict[str, Any]
+    store: Store
+    # A result that was given no folder lives in this one, for as long as it is in use.
+    scratch: tempfile.TemporaryDirectory[str] | None = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.in_region))
+
+    @property
+    def mpp(self) -> float:
+        return float(self.summary["mpp"])
+
+    @property
+    def bounds(self) -> Box:
+        return Box(0, 0, self.summary["slide"]["height"], self.summary["slide"]["width"])
+
+    @cached_property
+    def region(self) -> Region:
+        return Region.from_geojson(self.summary["region"] or [])
+
+    @cached_property
+    def in_region(self) -> NDArray[np.bool_]:
+        """Per stored nucleus. Whole tiles are stored, so some lie outside a region."""
+        if not self.summary["region"]:
+            return np.ones(len(self.store), bool)
+        return self.region.holds(self.store.columns["x"], self.store.columns["y"])
+
+    @cached_property
+    def cells(self) -> pa.Table:
+        """One row per nucleus; `.to_pandas()` gives a data frame."""
+        return to_table({name: v[self.in_region] for name, v in self.store.columns.items()})
+
+    def labels(self, box: Box | None = None, downsample: int = 1) -> NDArray[np.uint32]:
+        """Ids as an image, 0 being background. `box` is in pixels of the downsampled image."""
+        box = self.bounds.scaled(1 / downsample) if box is None else Box(*box)
+        ids = self.store.ids(box, downsample, self.mpp)
+        return self._shown_ids[ids] if self.summary["region"] else ids
+
+    def label_pyramid(self) -> list[BoxArray]:
+        """Lazy label images that halve in size, to lie over `Slide.pyramid()`."""
+        return self.pyramid_of(self.labels, np.uint32)
+
+    def pyramid_of(self, read: Callable[..., NDArray[Any]], dtype: type) -> list[BoxArray]:
+        return [
+            BoxArray(partial(read, downsample=d), self.bounds.scaled(1 / d).shape, np.dtype(dtype))
+            for d in halving_downsamples(self.bounds)
+        ]
+
+    def slide_path(self) -> Path | None:
+        """Where the slide is now: beside the result as it was, or at its old address."""
+        slide = self.summary["slide"]
+        places = [self.folder / slide[key] for key in ("relative_path", "path") if slide[key]]
+        found = (p for p in places if p.is_file() and p.stat().st_size == slide["bytes"])
+        return next((path.resolve() for path in found), None)
+
+    def save(self, out: str | Path) -> "Result":
+        """Copy into `out/<name of the slide>/`."""
+        from napari_radhical.results.saving import save_copy
+
+        return save_copy(self, Path(out))
+
+    def export(self, *kinds: str) -> None:
+        """Add files for other programs to the result's folder. The one kind is `labels`."""
+        from napari_radhical.results.exports import export
+
+        export(self, kinds)
+
+    @cached_property
+    def _shown_ids(self) -> NDArray[np.uint32]:
+        return np.append(0, self.store.columns["id"] * self.in_region).astype(np.uint32)
+
+
+def open_result(path: str | Path) -> Result:
+    """A result's folder, or the summary.json in it."""
+    folder = Path(path).parent if Path(path).name == SUMMARY_FILE else Path(path)
+    if not (folder / SUMMARY_FILE).is_file():
+        raise RadhicalError(f"{path}: no result is here. Open the folder with {SUMMARY_FILE}.")
+    try:
+        summary = json.loads((folder / SUMMARY_FILE).read_bytes())
+        if summary["format_version"] > FORMAT_VERSION:
+            raise RadhicalError(f"{path}: it is from a later version. Upgrade napari-radhical.")
+        return Result(folder, summary, Store(folder / Path(summary["store"]).name))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RadhicalError(
+            f"{path}: the result is damaged or incomplete ({error}). Run the analysis again."
+        ) from error

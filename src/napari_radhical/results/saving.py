@@ -1,0 +1,109 @@
+"""Placing results in folders, so that no slide's result replaces another's and none is half made.
+
+A run writes a new store beside the old one. Replacing summary.json, which names the store, is the
+single step that commits it.
+"""
+
+import itertools
+import json
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari_radhical.files import explained_write_errors, replacing
+from napari_radhical.results.exports import EXPORTERS, write_cells_csv
+from napari_radhical.results.result import SUMMARY_FILE, Result
+from napari_radhical.results.store import Store
+from napari_radhical.slides.slide import Slide
+
+_STORE_PREFIX = "nuclei-"
+_CLAIM_FILE = ".slide"
+
+
+def describe_slide(slide: Slide) -> dict[str, Any]:
+    return {
+        "name": slide.name,
+        "path": slide.path and str(slide.path.resolve()),
+        "bytes": slide.path and slide.path.stat().st_size,
+        "width": slide.width,
+        "height": slide.height,
+    }
+
+
+def _claim_folder(out: Path, slide: dict[str, Any]) -> Path:
+    """`out/name`, or `out/name-2` and so on when that belongs to another slide or to the user."""
+    # An image from memory has no identity to recognise, so it always gets a folder of its own.
+    identity = os.fsencode(slide["path"] or uuid.uuid4().hex)
+    name = Path(slide["name"]).name.strip(". ") or "slide"
+    for number in itertools.count(1):
+        folder = out / (name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if not any(folder.iterdir()):
+                with (folder / _CLAIM_FILE).open("xb") as claim:
+                    claim.write(identity)
+        if (folder / _CLAIM_FILE).is_file() and (folder / _CLAIM_FILE).read_bytes() == identity:
+            break
+    return folder
+
+
+@contextmanager
+def new_store_folder(out: Path, slide: dict[str, Any]) -> Iterator[Path]:
+    """An empty folder inside the slide's result folder, removed again if the block fails."""
+    with explained_write_errors(out):
+        out.mkdir(parents=True, exist_ok=True)
+        folder = _claim_folder(out, slide)
+        store = folder / f"{_STORE_PREFIX}{uuid.uuid4().hex[:8]}"
+        store.mkdir()
+        try:
+            yield store
+        except BaseException:
+            if _committed_store(folder) != store:
+                shutil.rmtree(store, ignore_errors=True)
+            if [path.name for path in folder.iterdir()] == [_CLAIM_FILE]:
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _committed_store(folder: Path) -> Path | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        name = Path(json.loads((folder / SUMMARY_FILE).read_bytes())["store"]).name
+        return folder / name if name.startswith(_STORE_PREFIX) else None
+    return None
+
+
+def commit(result: Result, started: float | None = None) -> Result:
+    """Write cells.csv and summary.json. `started`, from `perf_counter`, sets the seconds."""
+    folder, slide = result.folder, result.summary["slide"]
+    previous = _committed_store(folder)
+    relative_path = None
+    with suppress(ValueError):  # Windows has no relative path between drives.
+        relative_path = slide["path"] and os.path.relpath(slide["path"], folder.resolve())
+    summary = {
+        **result.summary,
+        "cells": len(result),
+        "slide": {**slide, "relative_path": relative_path and Path(relative_path).as_posix()},
+        "store": result.store.folder.name,
+    }
+    with replacing(folder / SUMMARY_FILE) as summary_file, replacing(folder / "cells.csv") as csv:
+        write_cells_csv(result, csv)
+        if started is not None:
+            summary["seconds"] = round(time.perf_counter() - started, 3)
+        summary_file.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
+        for exporter in EXPORTERS.values():  # They would show the earlier run's nuclei.
+            (folder / exporter.file_name).unlink(missing_ok=True)
+    if previous and previous != result.store.folder:
+        shutil.rmtree(previous, ignore_errors=True)
+    return replace(result, summary=summary)
+
+
+def save_copy(result: Result, out: Path) -> Result:
+    with new_store_folder(out, result.summary["slide"]) as store:
+        shutil.copytree(result.store.folder, store, dirs_exist_ok=True)
+        return commit(replace(result, folder=store.parent, store=Store(store), scratch=None))

@@ -1,0 +1,164 @@
+"""Nuclei on disk: one Parquet file per tile, and one table of them all.
+
+Label images are drawn from the stored runs when asked for, so nothing slide-sized is ever written.
+"""
+
+import json
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from napari_radhical.cascade.outlines import Columns, Outlines
+from napari_radhical.errors import RadhicalError
+from napari_radhical.geometry import Box, expand_ranges
+
+_RUN_COLUMNS = ("run_y", "run_left", "run_right")
+_EDGES = ("top", "left", "bottom", "right")
+_CACHED_RUNS = 8_000_000
+# From this pixel size on a nucleus is a few pixels wide, and a square from the table will do.
+_SQUARES_FROM_MPP = 1.9
+
+
+class TileRecord(NamedTuple):
+    name: str
+    nuclei: int
+    extent: Box  # of its nuclei, in level-0 pixels
+    computed_px: list[int]  # per level
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"{self.name}.parquet"
+
+
+def to_table(columns: Columns) -> pa.Table:
+    def to_arrow(values: NDArray[Any]) -> pa.Array:
+        # From the raw buffer, because pa.array() imports pandas, which takes a third of a second.
+        flat = np.ascontiguousarray(values).ravel()
+        kind = pa.from_numpy_dtype(flat.dtype)
+        array = pa.Array.from_buffers(kind, len(flat), [None, pa.py_buffer(flat)])
+        return (
+            array if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(array, values.shape[1])
+        )
+
+    return pa.Table.from_arrays([to_arrow(values) for values in columns.values()], list(columns))
+
+
+def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
+    array = column.combine_chunks()
+    if pa.types.is_fixed_size_list(array.type):
+        return np.asarray(array.flatten()).reshape(-1, array.type.list_size)
+    return np.asarray(array)
+
+
+def write_tile(
+    folder: Path, name: str, outlines: Outlines, columns: Columns, computed_px: list[int]
+) -> TileRecord:
+    if not len(outlines):
+        return TileRecord(name, 0, Box(0, 0, 0, 0), computed_px)
+    top, left, bottom, right = (columns[edge] for edge in _EDGES)
+    extent = Box(int(top.min()), int(left.min()), int(bottom.max()), int(right.max()))
+    record = TileRecord(name, len(outlines), extent, computed_px)
+    table = to_table(columns)
+    offsets = to_table({"offsets": outlines.first_runs})[0].chunk(0)
+    runs = to_table(
+        dict(zip(_RUN_COLUMNS, (outlines.y, outlines.left, outlines.right), strict=True))
+    )
+    for column in _RUN_COLUMNS:
+        table = table.append_column(
+            column, pa.ListArray.from_arrays(offsets, runs[column].chunk(0))
+        )
+    encodings = {f"{column}.list.element": "DELTA_BINARY_PACKED" for column in _RUN_COLUMNS}
+    pq.write_table(table, record.path(folder), use_dictionary=False, column_encoding=encodings)
+    return record
+
+
+def write_index(folder: Path, records: Sequence[TileRecord], no_cells: Columns) -> "Store":
+    """Number the tiles' nuclei from 1, in the order given. `no_cells` names the columns."""
+    schema = to_table({"id": np.empty(0, np.uint32), **no_cells}).schema
+    with pq.ParquetWriter(folder / "cells.parquet", schema, use_dictionary=False) as writer:
+        next_id = 1
+        for record in (record for record in records if record.nuclei):
+            with pq.ParquetFile(record.path(folder)) as file:
+                table = file.read(list(no_cells), use_threads=False)
+            ids = to_table({"id": np.arange(next_id, next_id + record.nuclei, dtype=np.uint32)})
+            writer.write_table(table.add_column(0, "id", ids[0]).cast(schema))
+            next_id += record.nuclei
+    (folder / "tiles.json").write_text(json.dumps([record._asdict() for record in records]))
+    return Store(folder)
+
+
+class Store:
+    """Every nucleus of the tiles that were computed. Row `i` of `columns` has the id `i + 1`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.records = [
+            TileRecord(**{**fields, "extent": Box(*fields["extent"])})
+            for fields in json.loads((folder / "tiles.json").read_bytes())
+        ]
+        self._first_rows = np.cumsum([0, *(record.nuclei for record in self.records)])
+        self._extents = np.array([record.extent for record in self.records]).reshape(-1, 4)
+        self._outlines: LRUCache[int, Outlines] = LRUCache(_CACHED_RUNS, lambda o: len(o.owner))
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return int(self._first_rows[-1])
+
+    @cached_property
+    def columns(self) -> Columns:
+        table = self._read(self.folder / "cells.parquet")
+        return {name: _to_numpy(table[name]) for name in table.column_names}
+
+    def rows_near(self, area: Box) -> list[tuple[int, slice]]:
+        """The tiles with nuclei in a level-0 area: their numbers, and their rows of `columns`."""
+        top, left, bottom, right = self._extents.T
+        near = (top < area.bottom) & (bottom > area.top) & (left < area.right) & (right > area.left)
+        return [(t, slice(*self._first_rows[t : t + 2])) for t in np.flatnonzero(near).tolist()]
+
+    def outlines(self, tile: int) -> Outlines:
+        with self._lock:
+            if (outlines := self._outlines.get(tile)) is None:
+                table = self._read(self.records[tile].path(self.folder), _RUN_COLUMNS)
+                lists = [table[name].combine_chunks() for name in _RUN_COLUMNS]
+                owner = np.asarray(lists[0].value_parent_indices()).astype(np.int32)
+                outlines = Outlines(owner, *(np.asarray(runs.flatten()) for runs in lists))
+                self._outlines[tile] = outlines
+            return outlines
+
+    def ids(self, box: Box, downsample: int, mpp: float) -> NDArray[np.uint32]:
+        """The label image of a box of the grid that is `downsample` times coarser than level 0."""
+        canvas = np.zeros(box.shape, np.uint32)
+        for tile, rows in self.rows_near(box.scaled(downsample)):
+            ids = self.columns["id"][rows]
+            if downsample > 1 and downsample * mpp >= _SQUARES_FROM_MPP:
+                self._squares(rows, downsample, mpp).paint(canvas, box, ids, 1)
+            else:
+                self.outlines(tile).paint(canvas, box, ids, downsample)
+        return canvas
+
+    def _squares(self, rows: slice, downsample: int, mpp: float) -> Outlines:
+        sides = np.sqrt(self.columns["area_um2"][rows]) / (mpp * downsample)
+        sides = np.rint(sides).clip(min=1).astype(np.int32)
+        top, left = (
+            np.rint(self.columns[axis][rows] / downsample - sides / 2).astype(np.int32)
+            for axis in "yx"
+        )
+        owner = np.repeat(np.arange(len(sides), dtype=np.int32), sides)
+        return Outlines(owner, expand_ranges(top, sides), left[owner], (left + sides)[owner])
+
+    def _read(self, path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+        try:
+            with pq.ParquetFile(path) as file:
+                return file.read(columns)
+        except (OSError, pa.ArrowException) as error:
+            raise RadhicalError(
+                f"{path}: this part of the result is missing or damaged, or a later run "
+                "replaced it. Open the result again, or run the analysis again."
+            ) from error

@@ -1,0 +1,1 @@
+"""Files to pyramids: readers, pixel size and regions."""

@@ -1,0 +1,129 @@
+"""RGB images that are read a chunk at a time, through one cache of bounded size."""
+
+import itertools
+import math
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from napari_radhical.geometry import Box
+
+Rgb = NDArray[np.uint8]
+WHITE = 255
+_CACHE_BYTES = max(128, 32 * (os.cpu_count() or 1)) * 2**20
+_RESAMPLED_CHUNK_PX = 256
+
+_chunks: LRUCache[tuple[int, Box], Rgb] = LRUCache(_CACHE_BYTES, lambda chunk: chunk.nbytes)
+_chunks_lock = threading.Lock()
+_tokens = itertools.count()
+
+
+class LazyImage(ABC):
+    """One level of a pyramid. It is safe to read from several threads."""
+
+    def __init__(self, height: int, width: int, chunk_shape: tuple[int, int]) -> None:
+        self.bounds = Box(0, 0, height, width)
+        self.chunk_shape = chunk_shape
+        self._token = next(_tokens)
+
+    def read(self, box: Box) -> Rgb:
+        """The pixels of `box`, white where it leaves the image."""
+        return self._assemble(box, self._chunk)
+
+    def read_uncached(self) -> Rgb:
+        return self._assemble(self.bounds, self._load)
+
+    def _assemble(self, box: Box, chunk_at: Callable[[Box], Rgb]) -> Rgb:
+        inside = box.clipped(self.bounds)
+        pixels = np.empty((*box.shape, 3), np.uint8)
+        if inside != box:
+            pixels.fill(WHITE)
+        for cell in inside.tiles(*self.chunk_shape):
+            part = cell.clipped(inside)
+            pixels[part.within(box)] = chunk_at(cell)[part.within(cell)]
+        return pixels
+
+    def _chunk(self, cell: Box) -> Rgb:
+        with _chunks_lock:
+            chunk = _chunks.get((self._token, cell))
+        if chunk is None:
+            chunk = self._load(cell)
+            with _chunks_lock:
+                _chunks[self._token, cell] = chunk
+        return chunk
+
+    @abstractmethod
+    def _load(self, cell: Box) -> Rgb:
+        """One cell of the chunk grid. What lies past the image's edge may be left off."""
+
+
+class WholeImage(LazyImage):
+    """An image that can only be decoded in one piece, which happens at the first read."""
+
+    def __init__(self, height: int, width: int, decode: Callable[[], Rgb]) -> None:
+        super().__init__(height, width, (height, width))
+        self._decode = decode
+        self._pixels: Rgb | None = None
+        self._lock = threading.Lock()
+
+    def _chunk(self, cell: Box) -> Rgb:
+        with self._lock:
+            if self._pixels is None:
+                self._pixels = self._load(cell)
+            return self._pixels
+
+    def _load(self, cell: Box) -> Rgb:
+        return self._decode()
+
+
+class HalvedImage(LazyImage):
+    """The mean of every 2×2 pixels."""
+
+    def __init__(self, source: LazyImage) -> None:
+        super().__init__(*source.bounds.scaled(0.5).shape, (_RESAMPLED_CHUNK_PX,) * 2)
+        self._source = source
+
+    def _load(self, cell: Box) -> Rgb:
+        cell = cell.clipped(self.bounds)
+        pixels = self._source.read(cell.scaled(2))
+        return np.asarray(cv2.resize(pixels, cell.shape[::-1], interpolation=cv2.INTER_AREA))
+
+
+class StretchedImage(LazyImage):
+    """A bilinear resampling by less than 2. Fixed chunks make it the same for every reader."""
+
+    def __init__(self, source: LazyImage, step_y: float, step_x: float) -> None:
+        height, width = source.bounds.shape
+        chunk_shape = (_RESAMPLED_CHUNK_PX,) * 2
+        super().__init__(math.ceil(height / step_y), math.ceil(width / step_x), chunk_shape)
+        self._source, self._steps = source, (step_y, step_x)
+
+    def _load(self, cell: Box) -> Rgb:
+        step_y, step_x = self._steps
+        rows, columns = cell.scaled(step_y), cell.scaled(step_x)
+        needed = Box(rows.top, columns.left, rows.bottom, columns.right)
+        needed = needed.grown(1).clipped(self._source.bounds)
+        to_source = [
+            [step_x, 0, (cell.left + 0.5) * step_x - 0.5 - needed.left],
+            [0, step_y, (cell.top + 0.5) * step_y - 0.5 - needed.top],
+        ]
+        pixels = cv2.warpAffine(
+            self._source.read(needed),
+            np.array(to_source),
+            cell.shape[::-1],
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        return np.asarray(pixels)
+
+
+def over_white(colour: Rgb, alpha: Rgb) -> Rgb:
+    """Transparent pixels were never scanned: they show as glass, not as black."""
+    darkness = (WHITE - colour).astype(np.uint16) * alpha // WHITE
+    return (WHITE - darkness).astype(np.uint8)

@@ -1,0 +1,120 @@
+"""A slide: a lazy pyramid of RGB images, and the size of its pixels."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_radhical.errors import PixelSizeError, SlideError
+from napari_radhical.geometry import Box
+from napari_radhical.slides.images import HalvedImage, LazyImage, Rgb, StretchedImage, WholeImage
+from napari_radhical.slides.pixel_size import COARSEST_ANALYSABLE_MPP, SMALLEST_MPP
+
+if TYPE_CHECKING:
+    from dask.array import Array
+
+LARGEST_SIDE_PX = 1_000_000
+_SAME_SCALE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Slide:
+    """Coordinates are pixels of level 0, the finest. `mpp` is their size in µm, if it is known."""
+
+    name: str
+    levels: tuple[LazyImage, ...]
+    mpp: float | None
+    format: str
+    path: Path | None = None
+    view_only_because: str | None = None
+    _resampled: dict[float, LazyImage] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def from_array(cls, rgb: Rgb, mpp: float | None, name: str = "image") -> "Slide":
+        """An 8-bit (rows, columns, 3) array as a slide."""
+        if rgb.dtype != np.uint8 or rgb.shape[2:] != (3,) or not rgb.size:
+            raise SlideError(f"{name}: expected 8-bit RGB, but got {rgb.dtype} {rgb.shape}.")
+        return cls(name, (WholeImage(len(rgb), rgb.shape[1], lambda: rgb),), mpp, "array")
+
+    @property
+    def bounds(self) -> Box:
+        return self.levels[0].bounds
+
+    @property
+    def width(self) -> int:
+        return self.bounds.right
+
+    @property
+    def height(self) -> int:
+        return self.bounds.bottom
+
+    @property
+    def downsamples(self) -> list[float]:
+        return [sum(self._steps(level)) / 2 for level in self.levels]
+
+    @property
+    def source(self) -> str:
+        """What to call the slide in a message."""
+        return str(self.path or self.name)
+
+    def info(self) -> dict[str, Any]:
+        names = ("width", "height", "mpp", "downsamples", "format")
+        return {name: getattr(self, name) for name in names}
+
+    def with_mpp(self, mpp: float) -> "Slide":
+        return replace(self, mpp=mpp)
+
+    def analysable_mpp(self) -> float:
+        """The pixel size, or the reason why nuclei cannot be looked for."""
+        if self.view_only_because:
+            raise SlideError(f"{self.source}: it can only be viewed: {self.view_only_because}.")
+        if self.mpp is None:
+            raise PixelSizeError(
+                f"{self.source}: the file gives no usable pixel size. State it in µm with --mpp "
+                "(mpp= in Python): about 0.25 for a 40× scan, 0.5 for 20×."
+            )
+        if not SMALLEST_MPP <= self.mpp <= COARSEST_ANALYSABLE_MPP:
+            raise PixelSizeError(
+                f"{self.source}: nuclei cannot be found at {self.mpp:g} µm per pixel, only from "
+                f"{SMALLEST_MPP} to {COARSEST_ANALYSABLE_MPP}. Check the pixel size."
+            )
+        return self.mpp
+
+    def read(self, box: Box) -> Rgb:
+        return self.levels[0].read(box)
+
+    def at(self, downsample: float) -> LazyImage:
+        """The slide at any scale, made from the nearest finer level of the file."""
+        if downsample not in self._resampled:
+            self._resampled.setdefault(downsample, self._resample(downsample))
+        return self._resampled[downsample]
+
+    def pyramid(self) -> "list[Array]":
+        """Lazy dask arrays that halve in size, down to about a screenful."""
+        from napari_radhical.slides.pyramids import slide_pyramid
+
+        return slide_pyramid(self)
+
+    def _resample(self, downsample: float) -> LazyImage:
+        finer = [level for level in self.levels if max(self._steps(level)) <= downsample * 1.02]
+        image = finer[-1] if finer else self.levels[0]
+        step_y, step_x = (downsample / step for step in self._steps(image))
+        if max(abs(step_y - 1), abs(step_x - 1)) < _SAME_SCALE:
+            return image
+        halvings = math.log2(step_y)
+        if halvings > 0 and abs(halvings - round(halvings)) < _SAME_SCALE:
+            return HalvedImage(self.at(downsample / 2))
+        while min(step_y, step_x) >= 2:
+            image, step_y, step_x = HalvedImage(image), step_y / 2, step_x / 2
+        return StretchedImage(image, step_y, step_x)
+
+    def _steps(self, level: LazyImage) -> tuple[float, float]:
+        """Level-0 pixels per pixel of `level`, down and across, from the real shapes."""
+        (rows, columns), (height, width) = level.bounds.shape, self.bounds.shape
+        whole = round(max(height, width) / max(rows, columns))
+        # A level made by a whole factor only lost or gained a part of a pixel at its far edge.
+        if abs(height / whole - rows) < 1 and abs(width / whole - columns) < 1:
+            return whole, whole
+        return height / rows, width / columns

@@ -1,0 +1,1 @@
+"""Data sets, augmentation, the training loop, metrics and the threshold search."""

@@ -1,0 +1,119 @@
+"""Training a cascade from annotated fields."""
+
+import json
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import get_args
+
+import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from napari_radhical.errors import RadhicalError
+from napari_radhical.networks.card import Card
+from napari_radhical.networks.dense import ConvUnit
+from napari_radhical.networks.devices import choose_device
+from napari_radhical.networks.model import build_networks, prepare, save_model
+from napari_radhical.settings import Gate, Preset, Thresholds
+from napari_radhical.training.checkpoints import restore_checkpoint, save_checkpoint
+from napari_radhical.training.crops import CropSource
+from napari_radhical.training.fields import Field
+from napari_radhical.training.imaging import photograph, vary_he
+from napari_radhical.training.losses import cascade_loss
+from napari_radhical.training.recipe import Recipe
+from napari_radhical.training.restaining import random_staining, restain
+from napari_radhical.training.targets import LevelBatch, level_batches
+
+_CROP_PX = 320
+_ZOOM = {"he": (0.75, 1.35), "ihc": (0.7, 1.6)}
+_CHECKPOINT_EVERY_S = 30
+_REPORT_EVERY_S = 0.5
+_WARM_UP_SHARE = 0.03
+
+
+def train(
+    fields: Sequence[Field],
+    out: Path,
+    recipe: Recipe,
+    device: str = "auto",
+    on_progress: Callable[[int, float], None] = lambda step, loss: None,
+) -> None:
+    """Write a model to `out`. A run that was broken off continues from its checkpoint."""
+    if out.exists():
+        raise RadhicalError(f"{out}: a model is never overwritten. Choose another name.")
+    if not any(field.labels.any() for field in fields):
+        raise RadhicalError("The training masks mark no nucleus. Check that they are not blank.")
+    target = choose_device(device)
+    torch.manual_seed(recipe.seed)
+    networks = build_networks(recipe.levels)
+    together = nn.ModuleList(networks)
+    units = [module for module in together.modules() if isinstance(module, ConvUnit)]
+    for unit in units:
+        unit.norm = nn.BatchNorm2d(unit.conv.out_channels, momentum=0.03)
+    optimiser = _optimiser(prepare(together, target), recipe)
+
+    provenance = {
+        **recipe.model_dump(exclude={"levels"}),
+        "fields": Counter(Path(field.folder).name for field in fields),
+    }
+    run = json.dumps([recipe.model_dump(), [field.name for field in fields]])
+    checkpoint = out.with_name(out.name + ".checkpoint")
+    done = restore_checkpoint(checkpoint, run, together, optimiser)
+    torch.manual_seed(recipe.seed + done)
+    source = CropSource(fields, target)
+    saved_at = reported_at = -math.inf
+    for step in range(done + 1, recipe.steps + 1):
+        for group in optimiser.param_groups:
+            group["lr"] = recipe.learning_rate * _schedule(step / (recipe.steps + 1))
+        loss = cascade_loss(networks, random_batch(source, recipe))
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(together.parameters(), 2.0)
+        optimiser.step()
+        if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:
+            save_checkpoint(checkpoint, run, step, together, optimiser)
+            saved_at = time.monotonic()
+        if time.monotonic() - reported_at > _REPORT_EVERY_S or step == recipe.steps:
+            on_progress(step, loss.item())
+            reported_at = time.monotonic()
+
+    for unit in units:
+        assert isinstance(unit.norm, nn.BatchNorm2d)
+        unit.conv, unit.norm = fuse_conv_bn_eval(unit.conv.eval(), unit.norm.eval()), nn.Identity()
+    presets = dict.fromkeys(get_args(Preset), _untuned_thresholds(recipe))
+    card = Card(name=out.stem, levels=recipe.levels, presets=presets, training=provenance)
+    save_model(card, networks, out)
+    checkpoint.unlink(missing_ok=True)
+
+
+@torch.no_grad()
+def random_batch(source: CropSource, recipe: Recipe) -> list[LevelBatch]:
+    crops = source.random(recipe.mosaic_side**2, _CROP_PX, _ZOOM[recipe.stain])
+    od = vary_he(crops) if recipe.stain == "he" else restain(crops, random_staining(crops))
+    return level_batches(crops, photograph(od, crops.white), [spec.mpp for spec in recipe.levels])
+
+
+def _optimiser(networks: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    parameters = list(networks.parameters())
+    groups = [
+        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=parameters[0].is_cuda or None)
+
+
+def _schedule(progress: float) -> float:
+    """A short warm-up, then half a cosine down to zero."""
+    return min(progress / _WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
+
+
+def _untuned_thresholds(recipe: Recipe) -> Thresholds:
+    """Cautious gates, so that a new model is usable before the threshold search."""
+    gates = [
+        Gate(accept=1.0, reject=0.02) if spec.mpp > 1 else Gate(accept=0.9, reject=0.1)
+        for spec in recipe.levels[:-1]
+    ]
+    return Thresholds(gates=tuple(gates))

@@ -1,0 +1,69 @@
+"""One pass of a batch through every level, and how wrong the answers are."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
+
+from napari_radhical.networks.dense import DenseNetwork
+from napari_radhical.networks.model import Network
+from napari_radhical.networks.outputs import ALL, SOME, VOTE, standardise
+from napari_radhical.networks.refiner import Refiner
+from napari_radhical.training.targets import COVERAGE, TRUST, VOTE_SUM, LevelBatch
+
+_REFINED_SHARE = 0.12  # of the last dense level's pixels, at each fine level
+_VOTE_WEIGHT = 1.5
+
+
+def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> Tensor:
+    """Dense levels learn from every pixel; fine ones mostly from those left undecided."""
+    losses = []
+    outputs = y = x = torch.empty(0)
+    refined_count = 0
+    for network, batch in zip(networks, batches, strict=True):
+        image = standardise(pad(batch.rgb, (network.margin_px,) * 4, value=255))
+        if isinstance(network, DenseNetwork):
+            with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):
+                outputs = network(image.contiguous(memory_format=torch.channels_last))
+            outputs = outputs.flatten(0, 1).float()
+            index = torch.arange(len(outputs), device=image.device)
+            y, x = index // batch.truth.shape[1], index % batch.truth.shape[1]
+            refined_count = round(len(outputs) * _REFINED_SHARE)
+            losses.append(_level_loss(outputs, batch.truth.flatten(0, 1)))
+        else:
+            chosen = _mostly_undecided(outputs.detach(), refined_count)
+            outputs, y, x = _refine(network, image, outputs[chosen], y[chosen], x[chosen])
+            losses.append(0.5 * _level_loss(outputs, batch.truth[y, x]))
+    return torch.stack(losses).sum()
+
+
+def _mostly_undecided(outputs: Tensor, count: int) -> Tensor:
+    """Chosen by the level's own doubt and never by the truth, which would bias the next level."""
+    some = outputs[:, SOME].sigmoid()
+    doubt = some.minimum(1 - some * outputs[:, ALL].sigmoid())
+    return (torch.rand_like(doubt).log() / (doubt + 0.03)).topk(count, sorted=False).indices
+
+
+def _refine(
+    network: Refiner, image: Tensor, parents: Tensor, y: Tensor, x: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    patches = image[0].unfold(1, network.patch_px, 2).unfold(2, network.patch_px, 2)
+    outputs = network(patches.permute(1, 2, 3, 4, 0)[y, x].flatten(1), parents)
+    child = torch.arange(4, device=y.device)
+    children_y, children_x = 2 * y[:, None] + child // 2, 2 * x[:, None] + child % 2
+    return outputs.flatten(0, 1), children_y.flatten(), children_x.flatten()
+
+
+def _level_loss(outputs: Tensor, truth: Tensor) -> Tensor:
+    """Cross-entropy over p, n and c, a Dice term, and the distance by which votes miss."""
+    coverage, trust = truth[:, COVERAGE], (truth[:, TRUST] > 0.9).float()
+    some, whole = (coverage > 0).float(), (coverage == 1).float()
+    entropy = binary_cross_entropy_with_logits(outputs[:, SOME], some, trust)
+    entropy = entropy + binary_cross_entropy_with_logits(outputs[:, ALL], whole, trust * some)
+    found = outputs[:, SOME].sigmoid() * trust
+    dice = 1 - (2 * (found * some).sum() + 1) / (found.sum() + (some * trust).sum() + 1)
+    miss = outputs[:, VOTE] - truth[:, VOTE_SUM] / coverage.clamp(min=1e-3)[:, None]
+    votes = ((miss.square().sum(1) + 1e-3).sqrt() * coverage).sum() / (coverage.sum() + 1)
+    total: Tensor = entropy + 0.5 * dice + _VOTE_WEIGHT * votes
+    return total

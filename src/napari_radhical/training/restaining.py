@@ -1,0 +1,129 @@
+"""Annotated H&E redrawn as immunohistochemistry, so that its labels hold for IHC too.
+
+The tissue's texture and outlines are real. Haematoxylin and DAB are laid on them by Beer–Lambert.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool2d
+
+from napari_radhical.training.crops import CROP_MPP, Crops
+from napari_radhical.training.imaging import blur
+from napari_radhical.training.randomness import (
+    chance,
+    log_uniform,
+    smooth_noise,
+    sometimes,
+    uniform,
+)
+
+# Optical densities in R, G and B that span what scanners make of each stain.
+_HAEMATOXYLINS = ((0.65, 0.70, 0.29), (0.88, 0.45, 0.14), (0.64, 0.58, 0.46), (0.75, 0.60, 0.25))
+_DABS = ((0.27, 0.57, 0.78), (0.14, 0.45, 0.88), (0.46, 0.57, 0.68), (0.38, 0.50, 0.78))
+
+
+@dataclass(frozen=True)
+class Staining:
+    """How each crop is stained. Amounts are optical densities; tables are (crops, id_count)."""
+
+    haematoxylin_vector: Tensor
+    dab_vector: Tensor
+    haematoxylin: Tensor  # of a typical nucleus
+    background_dab: Tensor
+    nuclear_dab: Tensor  # table
+    cytoplasm_dab: Tensor  # table
+    membrane_dab: Tensor  # table
+    membrane_gaps: Tensor  # 0 for whole rings, 1 for about half missing
+    veil: Tensor  # the share of the cytoplasm's stain that also covers the nucleus
+
+
+def _hue(batch: Tensor, examples: tuple[tuple[float, float, float], ...]) -> Tensor:
+    shares = (uniform(batch, 0, 5, len(examples))).softmax(1).unbind(1)
+    channels = [sum(s * e[c] for s, e in zip(shares, examples, strict=True)) for c in range(3)]
+    vector = torch.stack([torch.as_tensor(channel) for channel in channels], 1)
+    vector = vector + uniform(batch, -0.04, 0.04, 3)
+    unit: Tensor = vector / vector.norm(dim=1, keepdim=True)
+    return unit
+
+
+def random_staining(crops: Crops) -> Staining:
+    """Nuclear stain from none to saturated, HER2-like membranes, or brown cytoplasm alone."""
+    od = crops.od
+
+    def some_cells(share: Tensor, typical: Tensor, spread: Tensor) -> Tensor:
+        draws = torch.empty(len(od), crops.id_count, device=od.device)
+        stained = torch.rand_like(draws) < share.flatten(1)
+        return stained * typical.flatten(1) * (torch.randn_like(draws) * spread.flatten(1)).exp()
+
+    pattern = uniform(od, 0, 1)
+    is_nuclear, is_membranous = pattern < 0.64, pattern > 0.72
+    nuclear = some_cells(
+        uniform(od, -0.05, 1.15) * is_nuclear, log_uniform(od, 0.3, 2.2), uniform(od, 0.1, 0.8)
+    ).clamp(max=3)
+    strength = log_uniform(od, 0.12, 1.8)
+    around = some_cells(uniform(od, 0.4, 1.4) * ~is_nuclear, strength, uniform(od, 0.05, 0.4))
+    in_cytoplasm = torch.where(is_membranous, uniform(od, 0.02, 0.55), uniform(od, 0.3, 0.6))
+    bleeding = sometimes(od, 0.4, 0.05, 0.6).flatten(1)
+    return Staining(
+        haematoxylin_vector=_hue(od, _HAEMATOXYLINS),
+        dab_vector=_hue(od, _DABS),
+        haematoxylin=log_uniform(od, 0.09, 0.9),
+        background_dab=log_uniform(od, 0.02, 0.25) * chance(od, 0.55),
+        nuclear_dab=nuclear,
+        cytoplasm_dab=nuclear.clamp(max=1.5) * bleeding + around * in_cytoplasm.flatten(1),
+        membrane_dab=around * is_membranous.flatten(1),
+        membrane_gaps=uniform(od, 0, 1.2) * (1 - strength / 1.8),
+        veil=uniform(od, 0, 1) ** 2,
+    )
+
+
+def restain(crops: Crops, staining: Staining) -> Tensor:
+    """Optical density in R, G and B. Fields with no nuclei, like dusty glass, stay as is."""
+    od = crops.od
+    # Haematoxylin absorbs red and eosin hardly does; both absorb green.
+    chromatin = (od[:, :1] / crops.nuclear_od[:, :1]).clamp(0, 2.5)
+    tissue = (od[:, 1:2] / crops.nuclear_od[:, 1:2]).clamp(0, 1.2)
+    outline_um = crops.distance_um + uniform(od, 0, 0.25) * smooth_noise(od, 8)
+    nucleus = ((uniform(od, -0.15, 0.3) - outline_um) / uniform(od, 0.12, 0.45)).sigmoid()
+    borders = _territory_borders(crops)
+
+    nuclear_dab = crops.per_nucleus(staining.nuclear_dab)
+    grain = smooth_noise(od, 3) * uniform(od, 0, 0.35) + smooth_noise(od, 8) * uniform(od, 0, 0.45)
+    texture = chromatin.clamp(min=0.2) ** uniform(od, 0, 1.3) * (grain - 0.04).exp()
+    parting = 1 - blur(borders, uniform(od, 1, 2)) * uniform(od, 0, 0.9)
+    dab = nuclear_dab * nucleus * texture * parting
+
+    beyond_cell_um = crops.distance_um - uniform(od, 1.5, 7) - 0.8 * smooth_noise(od, 24)
+    cytoplasm = (-beyond_cell_um / 0.6).sigmoid() * (0.35 + tissue).clamp(max=1)
+    cytoplasm = cytoplasm * (smooth_noise(od, 4) * uniform(od, 0.05, 0.45)).exp()
+    uncovered = 1 - nucleus * (1 - staining.veil)
+    diffuse = blur(crops.per_nucleus(staining.cytoplasm_dab), uniform(od, 1, 4)) * cytoplasm
+    dab += (diffuse + staining.background_dab * tissue.sqrt()) * uncovered
+    dab += _membranes(crops, staining, borders, beyond_cell_um)
+
+    variety = (torch.randn_like(staining.nuclear_dab) * uniform(od, 0.05, 0.4).flatten(1)).exp()
+    in_nuclei = crops.per_nucleus(variety) * (-nuclear_dab * uniform(od, 0, 2.5)).exp()
+    in_stroma = (1 - sometimes(od, 0.6, 0, 0.7)).expand_as(nucleus)
+    haematoxylin = chromatin ** uniform(od, 0.7, 1.4) * in_stroma.lerp(in_nuclei, nucleus)
+    haematoxylin += tissue * sometimes(od, 0.6, 0, 0.6) * (1 - 0.7 * nucleus)
+    stained = haematoxylin * staining.haematoxylin * staining.haematoxylin_vector
+    return torch.where(crops.has_nuclei, stained + dab * staining.dab_vector, od)
+
+
+def _territory_borders(crops: Crops) -> Tensor:
+    ids = crops.territory.float()
+    return (max_pool2d(ids, 3, 1, 1) != -max_pool2d(-ids, 3, 1, 1)).float()
+
+
+def _membranes(crops: Crops, staining: Staining, borders: Tensor, beyond_cell_um: Tensor) -> Tensor:
+    """DAB along the border of each cell, grown from its nucleus until it meets a neighbour."""
+    od = crops.od
+    lines = torch.where(beyond_cell_um < -CROP_MPP, borders, beyond_cell_um < CROP_MPP)
+    sigma_px = uniform(od, 1, 2.8)
+    # A line two pixels wide keeps a peak near 1 after the blur.
+    ridges = (blur(lines, sigma_px) * sigma_px * 1.3).clamp(max=1.2)
+    present = (3 * (smooth_noise(od, 28) + 2.2 * (1 - staining.membrane_gaps))).sigmoid()
+    beads = (smooth_noise(od, 5) * uniform(od, 0.1, 0.4)).exp()
+    return ridges * present * beads * blur(crops.per_nucleus(staining.membrane_dab), sigma_px)
