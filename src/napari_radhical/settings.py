@@ -69,3 +69,6 @@ class Settings(Frozen):
     thresholds: Thresholds | None = Field(None, description="Used in place of the preset.")
     naive: bool = Field(False, description="Compute every pixel of the finest level (slow).")
     device: str = Field("auto", description="auto (the best present), cpu, cuda, cuda:N or mps.")
+    full_precision: bool = Field(
+        False, description="Use 32-bit arithmetic even where 16-bit is faster, to compare machines."
+    )

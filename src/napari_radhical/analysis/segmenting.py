@@ -19,7 +19,7 @@ from napari_radhical.cascade.outlines import Columns, Outlines
 from napari_radhical.cascade.voting import REACH_UM
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
-from napari_radhical.networks.model import load_model
+from napari_radhical.networks.model import model_for
 from napari_radhical.results.result import FORMAT_VERSION, Result
 from napari_radhical.results.saving import commit, describe_slide, new_store_folder
 from napari_radhical.results.store import Store, TileRecord, write_index, write_tile
@@ -50,7 +50,7 @@ def segment(
     Other keywords change fields of `settings`, as in `segment(slide, preset="thorough")`.
     """
     settings = (settings or Settings()).changed(**changes)
-    load_model(settings.model, settings.device)
+    model_for(settings)
     started = time.perf_counter()
     job = Job.of(as_slide(slide, mpp), settings)
     region = read_region(region) if isinstance(region, str | Path) else region
@@ -74,7 +74,7 @@ class Job:
 
     @classmethod
     def of(cls, slide: Slide, settings: Settings) -> "Job":
-        model = load_model(settings.model, settings.device)
+        model = model_for(settings)
         cascade = Cascade.of(slide, model)
         require_brightfield(slide)
         return cls(cascade, settings, model.thresholds_for(settings))
@@ -135,6 +135,7 @@ class Job:
             "seconds": None,
             "slide": describe_slide(cascade.slide),
             "model": {"name": model.card.name, "sha256": model.sha256},
+            "arithmetic": f"{model.device.type} {model.dtype}".replace("torch.", ""),
             "settings": self.settings.changed(thresholds=self.thresholds).model_dump(mode="json"),
             "levels": [
                 {"mpp": level.mpp, "share_computed": round(share, 5)}

@@ -18,13 +18,13 @@ from napari_radhical.networks.card import ANSWER_CHANNELS
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.outputs import ALL, SOME, VOTE, standardise
 from napari_radhical.networks.refiner import Refiner
-from napari_radhical.slides.images import Rgb
 
 # Blocks are sized so that their activations stay in the CPU's cache. A GPU wants large ones.
-_BLOCK_VALUES = {"cpu": 1_250_000, "gpu": 40_000_000}
+_BLOCK_VALUES = {"cpu": 2_700_000, "gpu": 40_000_000}
 _REFINER_ROWS = {"cpu": 4096, "gpu": 1 << 20}
-# Each new input shape costs a compilation, so sizes are rounded up to few.
-_SIZE_STEP_PX = 24
+# Each new input shape costs a compilation, so sizes are rounded up to few. Whole blocks of a
+# large tile are 272 wide, and those of a small one 288.
+_SIZES_PX = (32, 80, 128, 176, 224, 272, 288)
 
 
 class Pixels(NamedTuple):
@@ -53,7 +53,7 @@ def _sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
 @dataclass(frozen=True)
 class DenseBlock:
     box: Box
-    outputs: Tensor  # (pixels of the box by row, channels)
+    outputs: Tensor  # a row per pixel of the box
     seconds: float
 
 
@@ -89,7 +89,7 @@ def ask(
             block = _convolve(level, level.network, needed, device)
             if memo is not None:
                 memo[level.mpp, number] = block
-        index = (y - block.box.top) * block.box.shape[1] + (x - block.box.left)
+        index = level.network.rows(y - block.box.top, x - block.box.left, block.box.shape[1])
         yield Pixels(y, x, block.outputs.index_select(0, torch.from_numpy(index).to(device)))
 
 
@@ -114,34 +114,27 @@ def _blocks(
         yield int(numbers[members[0]]), members
 
 
+def _common_size(needed_px: int, stride_px: int) -> int:
+    size = next((size for size in _SIZES_PX if size >= needed_px), math.ceil(needed_px / 64) * 64)
+    return math.ceil(size / stride_px) * stride_px
+
+
 def _convolve(level: Level, network: DenseNetwork, needed: Box, device: torch.device) -> DenseBlock:
     started = time.perf_counter()
     stride = network.stride_px
-    step = math.lcm(stride, _SIZE_STEP_PX)
     top, left = needed.top // stride * stride, needed.left // stride * stride
-    height, width = (math.ceil(n / step) * step for n in (needed.bottom - top, needed.right - left))
+    height, width = (_common_size(n, stride) for n in (needed.bottom - top, needed.right - left))
     box = Box(top, left, top + height, left + width)
     rgb = torch.from_numpy(level.image.read(box.grown(network.margin_px))).to(device)
     outputs = network(standardise(rgb)[None].permute(0, 3, 1, 2))
-    return DenseBlock(box, outputs.flatten(0, 1), time.perf_counter() - started)
+    return DenseBlock(box, outputs, time.perf_counter() - started)
 
 
 def _refine(level: Level, network: Refiner, parents: Pixels) -> Pixels:
-    box = Box.around(parents.y, parents.x).scaled(2)
-    rgb = level.image.read(box.grown(network.margin_px))
-    patches = _patches(rgb, parents.y - box.top // 2, parents.x - box.left // 2, network.patch_px)
+    top, left = 2 * parents.y - network.margin_px, 2 * parents.x - network.margin_px
     device = parents.outputs.device
+    patches = torch.from_numpy(level.image.patches(top, left, network.patch_px)).to(device)
     rows = _REFINER_ROWS[_kind(device)]
-    batches = zip(patches.to(device).split(rows), parents.outputs.split(rows), strict=True)
+    batches = zip(patches.split(rows), parents.outputs.split(rows), strict=True)
     outputs = torch.cat([network(standardise(colours), above) for colours, above in batches])
     return Pixels(*children(parents.y, parents.x, 2), outputs.flatten(0, 1))
-
-
-def _patches(rgb: Rgb, y: Indices, x: Indices, side_px: int) -> Tensor:
-    """The squares whose corners are at (2y, 2x), each flattened."""
-    row_bytes = rgb.strides[0]
-    # Seen as one opaque item, a patch's row is copied at once rather than byte by byte.
-    item = np.dtype((np.void, 3 * side_px))
-    rows = np.ndarray((rgb.size - item.itemsize + 1,), item, rgb, strides=(1,))
-    starts = (y.astype(np.intp) * 2 * row_bytes + x * 6)[:, None] + np.arange(side_px) * row_bytes
-    return torch.from_numpy(rows[starts].view(np.uint8))

@@ -19,11 +19,11 @@ from napari_radhical.networks.outputs import VOTE_UNIT_UM
 
 # Votes are counted in cells of about 1 µm, which is the unit of these four.
 _LONGEST_VOTE = 17
-_JOIN_RADIUS = 4.0
+_JOIN_RADIUS = 3.2
 _PEAK_RADIUS = 2.9
 _SMOOTHING = np.array([1, 2, 1], np.float32)
 REACH_UM = 32  # a vote's length, two joining radii, a peak's radius and the smoothing
-_SMALLEST_PEAK_UM2 = 1.0
+_SMALLEST_PEAK_UM2 = 1.3
 _SMALLEST_NUCLEUS_UM2 = 5.0
 _PAD = 8
 

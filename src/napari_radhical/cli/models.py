@@ -69,7 +69,8 @@ def tune(
 
     if out.exists():
         raise RadhicalError(f"{out}: a model is never overwritten. Choose another name.")
-    loaded, fields = load_model(model, device), read_fields(folders, split, mpp)
+    loaded = load_model(model, device, full_precision=True)
+    fields = read_fields(folders, split, mpp)
     with progress_bar("Trying thresholds") as update:
         card = tuning.tune(loaded, fields, loss / 100, lambda: update(advance=1))
     save_model(card.changed(name=out.stem), loaded.networks, out)

@@ -47,17 +47,20 @@ def segment(
     preset: options.PresetName = DEFAULTS.preset,
     naive: options.Naive = DEFAULTS.naive,
     device: options.Device = DEFAULTS.device,
+    full_precision: options.FullPrecision = DEFAULTS.full_precision,
     export: options.Export = "",
 ) -> None:
     """Find the nuclei of each input."""
     from napari_radhical.analysis import segmenting
     from napari_radhical.cli.batch import export_kinds, run_batch
-    from napari_radhical.networks.model import load_model
+    from napari_radhical.networks.model import model_for
     from napari_radhical.slides.regions import read_region
 
     exports = export_kinds(export)
-    settings = Settings(model=model, preset=preset, naive=naive, device=device)
-    load_model(model, device)
+    settings = Settings(
+        model=model, preset=preset, naive=naive, device=device, full_precision=full_precision
+    )
+    model_for(settings)
     outlines = read_region(region) if region else None
     run_batch(
         inputs,

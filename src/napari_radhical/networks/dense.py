@@ -1,11 +1,16 @@
 """The fully convolutional network of the coarse levels."""
 
 from itertools import pairwise
+from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, linear
 
+from napari_radhical.geometry import Indices
 from napari_radhical.networks.card import DenseSpec
+
+Index = TypeVar("Index", Tensor, Indices)
 
 
 class ConvUnit(nn.Module):
@@ -55,16 +60,30 @@ class DenseNetwork(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        """(1, 3, height + margins, width + margins) to (height, width, channels)."""
+        """(1, 3, height + margins, width + margins) to a row per pixel, in the order of `rows`."""
         skips = []
+        x = x.to(next(self.encoders.parameters()).dtype)
         for encoder in self.encoders:
             x = encoder(x)
             skips.append(x)
         for scale in reversed(range(len(self.decoders))):
-            x = interpolate(self.narrowers[scale](x), scale_factor=2)
+            x = _pointwise(self.narrowers[scale], x).permute(0, 3, 1, 2)
+            x = interpolate(x, scale_factor=2)
             trim = (skips[scale].shape[-1] - x.shape[-1]) // 2
             x = self.decoders[scale](x.add_(skips[scale][..., trim:-trim, trim:-trim]))
-        quads: Tensor = self.head(x)[0].permute(1, 2, 0)
-        rows, columns, _ = quads.shape
-        quads = quads.reshape(rows, columns, 2, 2 * self.channels)
-        return quads.transpose(1, 2).reshape(2 * rows, 2 * columns, self.channels)
+        return _pointwise(self.head, x.float()).view(-1, self.channels)
+
+    def set_precision(self, dtype: torch.dtype) -> None:
+        """Of all but the head, whose outputs are compared with thresholds."""
+        for part in (self.encoders, self.narrowers, self.decoders):
+            part.to(dtype)
+
+    @staticmethod
+    def rows(y: Index, x: Index, width: int) -> Index:
+        """Where pixels are in the output, which keeps each 2×2 together to save a shuffle."""
+        return ((y >> 1) * width + (y & 1)) * 2 + (x >> 1) * 4 + (x & 1)
+
+
+def _pointwise(conv: nn.Conv2d, x: Tensor) -> Tensor:
+    """A 1×1 convolution, channels last. As a convolution, torch runs it slowly on one thread."""
+    return linear(x.permute(0, 2, 3, 1), conv.weight.flatten(1), conv.bias)

@@ -15,7 +15,7 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.files import replacing
 from napari_radhical.networks.card import FORMAT_VERSION, Card, LevelSpec
 from napari_radhical.networks.dense import DenseNetwork
-from napari_radhical.networks.devices import choose_device
+from napari_radhical.networks.devices import choose_device, fastest_dtype
 from napari_radhical.networks.refiner import Refiner
 from napari_radhical.settings import Settings, Thresholds
 
@@ -30,6 +30,7 @@ class Model:
     card: Card
     networks: tuple[Network, ...]
     device: torch.device
+    dtype: torch.dtype
     sha256: str
 
     def thresholds_for(self, settings: Settings) -> Thresholds:
@@ -50,7 +51,9 @@ def build_networks(levels: tuple[LevelSpec, ...]) -> tuple[Network, ...]:
 
 
 def save_model(card: Card, networks: tuple[Network, ...], path: Path) -> None:
-    weights = {k: v.cpu().contiguous() for k, v in nn.ModuleList(networks).state_dict().items()}
+    weights = {
+        k: v.cpu().float().contiguous() for k, v in nn.ModuleList(networks).state_dict().items()
+    }
     with replacing(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(weights, {"radhical": card.model_dump_json()}))
 
@@ -59,7 +62,9 @@ def bundled_models() -> dict[str, Path]:
     return {path.stem: path for path in sorted(WEIGHTS_DIR.glob("*.safetensors"))}
 
 
-def load_model(name_or_path: str | Path = "he", device: str = "auto") -> Model:
+def load_model(
+    name_or_path: str | Path = "he", device: str = "auto", full_precision: bool = False
+) -> Model:
     """A bundled model by name, or a model file. Loading the same one again is free."""
     path = bundled_models().get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
@@ -67,11 +72,17 @@ def load_model(name_or_path: str | Path = "he", device: str = "auto") -> Model:
             f"{name_or_path}: no such model. Give the path of a model file, "
             f"or one of: {', '.join(bundled_models())}."
         )
-    return _load(path, hashlib.sha256(path.read_bytes()).hexdigest(), choose_device(device))
+    target = choose_device(device)
+    dtype = torch.float32 if full_precision else fastest_dtype(target)
+    return _load(path, hashlib.sha256(path.read_bytes()).hexdigest(), target, dtype)
+
+
+def model_for(settings: Settings) -> Model:
+    return load_model(settings.model, settings.device, settings.full_precision)
 
 
 @lru_cache(maxsize=8)
-def _load(path: Path, sha256: str, device: torch.device) -> Model:
+def _load(path: Path, sha256: str, device: torch.device, dtype: torch.dtype) -> Model:
     try:
         with safetensors.safe_open(path, "pt") as file:
             card_fields = json.loads((file.metadata() or {})["radhical"])
@@ -88,7 +99,10 @@ def _load(path: Path, sha256: str, device: torch.device) -> Model:
             f"{path}: this is not a napari-radhical model, or it is damaged. Copy it again."
         ) from error
     prepare(together, device).eval().requires_grad_(False)
-    return Model(card, networks, device, sha256)
+    for network in networks:
+        if isinstance(network, DenseNetwork):
+            network.set_precision(dtype)
+    return Model(card, networks, device, dtype, sha256)
 
 
 def prepare(networks: nn.ModuleList, device: torch.device) -> nn.ModuleList:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
-from napari_radhical.results.store import Store, to_table
+from napari_radhical.results.store import Store
+from napari_radhical.results.tables import to_table
 from napari_radhical.slides.pyramids import BoxArray, halving_downsamples
 from napari_radhical.slides.regions import Region
 

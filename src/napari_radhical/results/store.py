@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from napari_radhical.cascade.outlines import Columns, Outlines
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box, expand_ranges
+from napari_radhical.results.tables import to_lists, to_numpy, to_table
 
 _RUN_COLUMNS = ("run_y", "run_left", "run_right")
 _EDGES = ("top", "left", "bottom", "right")
@@ -37,26 +38,6 @@ class TileRecord(NamedTuple):
         return folder / f"{self.name}.parquet"
 
 
-def to_table(columns: Columns) -> pa.Table:
-    def to_arrow(values: NDArray[Any]) -> pa.Array:
-        # From the raw buffer, because pa.array() imports pandas, which takes a third of a second.
-        flat = np.ascontiguousarray(values).ravel()
-        kind = pa.from_numpy_dtype(flat.dtype)
-        array = pa.Array.from_buffers(kind, len(flat), [None, pa.py_buffer(flat)])
-        return (
-            array if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(array, values.shape[1])
-        )
-
-    return pa.Table.from_arrays([to_arrow(values) for values in columns.values()], list(columns))
-
-
-def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
-    array = column.combine_chunks()
-    if pa.types.is_fixed_size_list(array.type):
-        return np.asarray(array.flatten()).reshape(-1, array.type.list_size)
-    return np.asarray(array)
-
-
 def write_tile(
     folder: Path, name: str, outlines: Outlines, columns: Columns, computed_px: list[int]
 ) -> TileRecord:
@@ -66,14 +47,8 @@ def write_tile(
     extent = Box(int(top.min()), int(left.min()), int(bottom.max()), int(right.max()))
     record = TileRecord(name, len(outlines), extent, computed_px)
     table = to_table(columns)
-    offsets = to_table({"offsets": outlines.first_runs})[0].chunk(0)
-    runs = to_table(
-        dict(zip(_RUN_COLUMNS, (outlines.y, outlines.left, outlines.right), strict=True))
-    )
-    for column in _RUN_COLUMNS:
-        table = table.append_column(
-            column, pa.ListArray.from_arrays(offsets, runs[column].chunk(0))
-        )
+    for column, runs in zip(_RUN_COLUMNS, (outlines.y, outlines.left, outlines.right), strict=True):
+        table = table.append_column(column, to_lists(runs, outlines.first_runs))
     encodings = {f"{column}.list.element": "DELTA_BINARY_PACKED" for column in _RUN_COLUMNS}
     pq.write_table(table, record.path(folder), use_dictionary=False, column_encoding=encodings)
     return record
@@ -88,7 +63,7 @@ def write_index(folder: Path, records: Sequence[TileRecord], no_cells: Columns) 
             with pq.ParquetFile(record.path(folder)) as file:
                 table = file.read(list(no_cells), use_threads=False)
             ids = to_table({"id": np.arange(next_id, next_id + record.nuclei, dtype=np.uint32)})
-            writer.write_table(table.add_column(0, "id", ids[0]).cast(schema))
+            writer.write_table(table.add_column(0, "id", ids[0]))
             next_id += record.nuclei
     (folder / "tiles.json").write_text(json.dumps([record._asdict() for record in records]))
     return Store(folder)
@@ -114,7 +89,7 @@ class Store:
     @cached_property
     def columns(self) -> Columns:
         table = self._read(self.folder / "cells.parquet")
-        return {name: _to_numpy(table[name]) for name in table.column_names}
+        return {name: to_numpy(table[name]) for name in table.column_names}
 
     def rows_near(self, area: Box) -> list[tuple[int, slice]]:
         """The tiles with nuclei in a level-0 area: their numbers, and their rows of `columns`."""
@@ -127,8 +102,8 @@ class Store:
             if (outlines := self._outlines.get(tile)) is None:
                 table = self._read(self.records[tile].path(self.folder), _RUN_COLUMNS)
                 lists = [table[name].combine_chunks() for name in _RUN_COLUMNS]
-                owner = np.asarray(lists[0].value_parent_indices()).astype(np.int32)
-                outlines = Outlines(owner, *(np.asarray(runs.flatten()) for runs in lists))
+                owner = to_numpy(lists[0].value_parent_indices()).astype(np.int32)
+                outlines = Outlines(owner, *(to_numpy(runs.flatten()) for runs in lists))
                 self._outlines[tile] = outlines
             return outlines
 

@@ -12,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from napari_radhical.geometry import Box
+from napari_radhical.geometry import Box, Indices
 
 Rgb = NDArray[np.uint8]
 WHITE = 255
@@ -36,15 +36,39 @@ class LazyImage(ABC):
         """The pixels of `box`, white where it leaves the image."""
         return self._assemble(box, self._chunk)
 
+    def patches(self, y: Indices, x: Indices, side_px: int) -> Rgb:
+        """The small squares with these top left corners, flattened. Only their chunks are read."""
+        box = Box.around(y, x)
+        box = Box(box.top, box.left, box.bottom + side_px - 1, box.right + side_px - 1)
+        rgb = self._assemble(box, self._chunk, self._chunks_under(y, x, side_px))
+        row_bytes = rgb.strides[0]
+        # Seen as one opaque item, a patch's row is copied at once rather than byte by byte.
+        item = np.dtype((np.void, 3 * side_px))
+        rows = np.ndarray((rgb.size - item.itemsize + 1,), item, rgb, strides=(1,))
+        corners = (y - box.top).astype(np.intp) * row_bytes + (x - box.left) * 3
+        return rows[corners[:, None] + np.arange(side_px) * row_bytes].view(np.uint8)
+
+    def _chunks_under(self, y: Indices, x: Indices, side_px: int) -> Callable[[Box], bool]:
+        def is_needed(cell: Box) -> bool:
+            reach = Box(cell.top - side_px + 1, cell.left - side_px + 1, cell.bottom, cell.right)
+            return bool(reach.holds(y, x).any())
+
+        return is_needed
+
     def read_uncached(self) -> Rgb:
         return self._assemble(self.bounds, self._load)
 
-    def _assemble(self, box: Box, chunk_at: Callable[[Box], Rgb]) -> Rgb:
+    def _assemble(
+        self,
+        box: Box,
+        chunk_at: Callable[[Box], Rgb],
+        is_needed: Callable[[Box], bool] | None = None,
+    ) -> Rgb:
         inside = box.clipped(self.bounds)
         pixels = np.empty((*box.shape, 3), np.uint8)
         if inside != box:
             pixels.fill(WHITE)
-        for cell in inside.tiles(*self.chunk_shape):
+        for cell in filter(is_needed, inside.tiles(*self.chunk_shape)):
             part = cell.clipped(inside)
             pixels[part.within(box)] = chunk_at(cell)[part.within(cell)]
         return pixels

@@ -76,7 +76,7 @@ def _sampling_weights(fields: Sequence[Field]) -> Tensor:
 
 def _worth(field: Field) -> float:
     """Empty fields and partly annotated ones teach less."""
-    return 0.3 if not field.labels.any() else 1.0 if field.exhaustive else 0.5
+    return 1.0 if field.exhaustive and field.labels.any() else 0.35
 
 
 def _planes(field: Field) -> tuple[NDArray[np.uint8], NDArray[np.int32], list[float]]:

@@ -69,10 +69,11 @@ def _dirt(od: Tensor) -> Tensor:
 def photograph(od: Tensor, white: Tensor) -> Tensor:
     """RGB from 0 to 255, with dirt, a colour cast, flare, defocus or sharpening, and noise."""
     light = torch.pow(10.0, -(od + _dirt(od)))
-    flare = sometimes(od, 0.5, -0.03, 0.08)
+    flare = sometimes(od, 0.5, -0.03, 0.08) + sometimes(od, 0.3, 0, 1) * uniform(od, -0.02, 0.05, 3)
     light = (light * (1 - flare) + flare).clamp_(min=0)
     light = light.mean(1, keepdim=True).lerp(light, log_uniform(od, 0.7, 1.3))
     cast = 1 - sometimes(od, 0.3, 0, 0.3) - sometimes(od, 0.4, 0, 1) * uniform(od, -0.03, 0.13, 3)
+    cast += sometimes(od, 0.12, 0, 0.25)  # Overexposed.
     light = light * white.lerp(torch.ones_like(white), uniform(od, 0.3, 1.3)) * cast
     sigma_px = sometimes(od, 0.5, 0.3, 1.6) + sometimes(od, 0.08, 0, 2.5)
     sharpened = chance(od, 0.2) & (sigma_px < 1.6)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from napari_radhical.errors import RadhicalError
@@ -24,6 +24,7 @@ from napari_radhical.training.fields import Field
 from napari_radhical.training.imaging import photograph, vary_he
 from napari_radhical.training.losses import cascade_loss
 from napari_radhical.training.recipe import Recipe
+from napari_radhical.training.replay import Replayed
 from napari_radhical.training.restaining import random_staining, restain
 from napari_radhical.training.targets import LevelBatch, level_batches
 
@@ -64,15 +65,21 @@ def train(
     done = restore_checkpoint(checkpoint, run, together, optimiser)
     torch.manual_seed(recipe.seed + done)
     source = CropSource(fields, target)
-    saved_at = reported_at = -math.inf
-    for step in range(done + 1, recipe.steps + 1):
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * _schedule(step / (recipe.steps + 1))
-        loss = cascade_loss(networks, random_batch(source, recipe))
+
+    def learn() -> Tensor:
         optimiser.zero_grad()
+        loss = cascade_loss(networks, random_batch(source, recipe))
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(together.parameters(), 2.0)
         optimiser.step()
+        return loss.detach()
+
+    take_step = Replayed(learn) if target.type == "cuda" else learn
+    saved_at = reported_at = -math.inf
+    for step in range(done + 1, recipe.steps + 1):
+        for group in optimiser.param_groups:
+            group["lr"].fill_(recipe.learning_rate * _schedule(step / (recipe.steps + 1)))
+        loss = take_step()
         if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:
             save_checkpoint(checkpoint, run, step, together, optimiser)
             saved_at = time.monotonic()
@@ -81,8 +88,7 @@ def train(
             reported_at = time.monotonic()
 
     for unit in units:
-        assert isinstance(unit.norm, nn.BatchNorm2d)
-        unit.conv, unit.norm = fuse_conv_bn_eval(unit.conv.eval(), unit.norm.eval()), nn.Identity()
+        _fold(unit)
     presets = dict.fromkeys(get_args(Preset), _untuned_thresholds(recipe))
     card = Card(name=out.stem, levels=recipe.levels, presets=presets, training=provenance)
     save_model(card, networks, out)
@@ -96,13 +102,23 @@ def random_batch(source: CropSource, recipe: Recipe) -> list[LevelBatch]:
     return level_batches(crops, photograph(od, crops.white), [spec.mpp for spec in recipe.levels])
 
 
+@torch.no_grad()
+def _fold(unit: ConvUnit) -> None:
+    """Merge the batch norm into weights that half and full precision both hold exactly."""
+    assert isinstance(unit.norm, nn.BatchNorm2d)
+    unit.conv, unit.norm = fuse_conv_bn_eval(unit.conv.eval(), unit.norm.eval()), nn.Identity()
+    for parameter in unit.conv.parameters():
+        parameter.copy_(parameter.bfloat16())
+
+
 def _optimiser(networks: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     parameters = list(networks.parameters())
     groups = [
         {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
         {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=parameters[0].is_cuda or None)
+    rate = torch.zeros((), device=parameters[0].device)
+    return torch.optim.AdamW(groups, rate, (0.9, 0.98), fused=True, capturable=rate.is_cuda)
 
 
 def _schedule(progress: float) -> float:

@@ -26,9 +26,9 @@ def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> 
         if isinstance(network, DenseNetwork):
             with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):
                 outputs = network(image.contiguous(memory_format=torch.channels_last))
-            outputs = outputs.flatten(0, 1).float()
             index = torch.arange(len(outputs), device=image.device)
             y, x = index // batch.truth.shape[1], index % batch.truth.shape[1]
+            outputs = outputs[network.rows(y, x, batch.truth.shape[1])].float()
             refined_count = round(len(outputs) * _REFINED_SHARE)
             losses.append(_level_loss(outputs, batch.truth.flatten(0, 1)))
         else:

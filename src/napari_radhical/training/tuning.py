@@ -88,9 +88,7 @@ def tune(
         key=lambda thresholds: round(trial(thresholds).pq or 0, 3),
     )
     if not trial(naive).nucleus_f:
-        raise RadhicalError(
-            f"The model {model.card.name} finds no marked nucleus. Train it more."
-        )
+        raise RadhicalError(f"The model {model.card.name} finds no marked nucleus. Train it more.")
     presets = {
         name: _search(model, naive, allowed_loss * factor, lambda t: trial(t).loss(trial(naive)))
         for name, factor in _LOSS_FACTORS.items()
@@ -103,7 +101,7 @@ def tune(
 def _search(
     model: Model, naive: Thresholds, allowed: float, loss: Callable[[Thresholds], float]
 ) -> Thresholds:
-    """Level by level, the boldest value of each threshold that keeps within its share of the loss."""
+    """Level by level, the boldest value of each threshold within its share of the loss."""
     steps = [
         (level, name)
         for level, below in enumerate(model.card.levels[1:])
