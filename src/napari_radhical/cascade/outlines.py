@@ -63,7 +63,7 @@ class Outlines:
         """On a grid `factor` times finer, where each pixel takes the owner under its centre."""
         if factor == 1:
             return self
-        outlines = self._resampled(factor, bounds)
+        outlines = self.resampled(factor, bounds)
         return outlines.runs(np.lexsort((outlines.left, outlines.y, outlines.owner))).renumbered()
 
     def paint(self, canvas: NDArray[Any], box: Box, values: NDArray[Any], downsample: int) -> None:
@@ -72,7 +72,7 @@ class Outlines:
         visible = self.runs(
             (self.y >= near.top) & (self.y < near.bottom) & (self.left < near.right)
         )
-        visible = visible._resampled(1 / downsample, box)
+        visible = visible.resampled(1 / downsample, box)
         lengths = visible.right - visible.left
         starts = (visible.y - box.top) * box.shape[1] + (visible.left - box.left)
         canvas.ravel()[expand_ranges(starts, lengths)] = np.repeat(values[visible.owner], lengths)
@@ -86,7 +86,8 @@ class Outlines:
         dx, dy = mid_x - x[self.owner], mid_y - y[self.owner]
         xx = self._total(lengths * (dx**2 + lengths**2 / 12)) / area
         yy = self._total(lengths * (dy**2 + 1 / 12)) / area
-        half_gap = np.hypot((xx - yy) / 2, self._total(lengths * dx * dy) / area)
+        xy = self._total(lengths * dx * dy) / area
+        half_gap = np.hypot((xx - yy) / 2, xy)
         firsts, ends = self.first_runs[:-1], self.first_runs[1:]
         return {
             "x": x.round(2),
@@ -94,13 +95,15 @@ class Outlines:
             "area_um2": (area * mpp**2).round(2),
             "length_um": (4 * mpp * np.sqrt((xx + yy) / 2 + half_gap)).round(2),
             "width_um": (4 * mpp * np.sqrt((xx + yy) / 2 - half_gap)).round(2),
+            "angle_deg": np.degrees(np.arctan2(2 * xy, xx - yy) / 2).round(1),
             "top": self.y[firsts],
             "left": np.minimum.reduceat(self.left, firsts),
             "bottom": self.y[ends - 1] + 1,
             "right": np.maximum.reduceat(self.right, firsts),
         }
 
-    def _resampled(self, factor: float, bounds: Box) -> "Outlines":
+    def resampled(self, factor: float, bounds: Box) -> "Outlines":
+        """Like `scaled`, but unsorted, and a nucleus that vanishes keeps its number."""
         top, bottom = (first_child(y, factor).clip(*bounds[::2]) for y in (self.y, self.y + 1))
         left, right = (first_child(x, factor).clip(*bounds[1::2]) for x in (self.left, self.right))
         rows = np.where(right > left, bottom - top, 0)

@@ -16,7 +16,7 @@ from napari_radhical.geometry import Box, Indices
 
 Rgb = NDArray[np.uint8]
 WHITE = 255
-_CACHE_BYTES = max(128, 32 * (os.cpu_count() or 1)) * 2**20
+_CACHE_BYTES = max(256, 48 * (os.cpu_count() or 1)) * 2**20
 _RESAMPLED_CHUNK_PX = 256
 
 _chunks: LRUCache[tuple[int, Box], Rgb] = LRUCache(_CACHE_BYTES, lambda chunk: chunk.nbytes)
@@ -49,11 +49,17 @@ class LazyImage(ABC):
         return rows[corners[:, None] + np.arange(side_px) * row_bytes].view(np.uint8)
 
     def _chunks_under(self, y: Indices, x: Indices, side_px: int) -> Callable[[Box], bool]:
-        def is_needed(cell: Box) -> bool:
-            reach = Box(cell.top - side_px + 1, cell.left - side_px + 1, cell.bottom, cell.right)
-            return bool(reach.holds(y, x).any())
-
-        return is_needed
+        height, width = self.chunk_shape
+        # Patches are smaller than chunks, except down thin strips, where every strip is read.
+        if min(height, width) < side_px:
+            return lambda cell: True
+        columns = self.bounds.right // width + 3
+        numbers: set[int] = set()
+        for down in {0, side_px - 1}:
+            for across in {0, side_px - 1}:
+                cells = (y + down) // height * columns + (x + across) // width
+                numbers.update(cells[np.append(True, cells[1:] != cells[:-1])].tolist())
+        return lambda cell: cell.top // height * columns + cell.left // width in numbers
 
     def read_uncached(self) -> Rgb:
         return self._assemble(self.bounds, self._load)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_radhical.errors import SlideError
 from napari_radhical.geometry import Box
@@ -11,6 +12,8 @@ from napari_radhical.slides.slide import Slide
 
 _PATCH_PX = 256
 _DIMMEST_GLASS = 60
+_TISSUE_CONTRAST, _BLACK = 10, 25
+_MOST_CANDIDATES = 600
 
 
 def spread(boxes: list[Box], count: int) -> list[Box]:
@@ -27,6 +30,32 @@ def coarse_pixels(slide: Slide, patch_count: int = 24) -> Rgb:
     boxes = spread(list(level.bounds.tiles(_PATCH_PX, _PATCH_PX)), patch_count)
     patches = [level.read(box.clipped(level.bounds))[::4, ::4].reshape(-1, 3) for box in boxes]
     return np.concatenate(patches)
+
+
+def tissue_share(slide: Slide, boxes: list[Box]) -> NDArray[np.float64]:
+    """For each level-0 box, roughly how much of it is darker than glass."""
+    step = max(slide.downsamples[-1], 2 ** math.floor(math.log2(8 / slide.analysable_mpp())))
+    overview = slide.at(step)
+    glass = np.percentile(coarse_pixels(slide)[:, 1], 95)
+    shares = []
+    for box in boxes:
+        green = overview.read(box.scaled(1 / step).clipped(overview.bounds))[..., 1]
+        shares.append(np.mean((green < glass - _TISSUE_CONTRAST) & (green > _BLACK)))
+    return np.array(shares)
+
+
+def tissue_pixels(slide: Slide, mpp: float, patch_count: int = 16) -> Rgb:
+    """(n, 3) colours at about `mpp`, from patches spread over the tissue."""
+    step = 2.0 ** max(0, round(math.log2(mpp / slide.analysable_mpp())))
+    image = slide.at(step)
+    boxes = [box.clipped(image.bounds) for box in image.bounds.tiles(_PATCH_PX, _PATCH_PX)]
+    if len(boxes) > patch_count:
+        boxes = spread(boxes, _MOST_CANDIDATES)
+        shares = tissue_share(slide, [box.scaled(step) for box in boxes])
+        boxes = [box for box, s in zip(boxes, shares, strict=True) if s >= shares.max() / 2]
+    skip = 2 if len(boxes) > 2 else 1
+    patches = [image.read(box)[::skip, ::skip] for box in spread(boxes, patch_count)]
+    return np.concatenate([patch.reshape(-1, 3) for patch in patches])
 
 
 def require_brightfield(slide: Slide) -> None:

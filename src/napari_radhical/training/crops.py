@@ -34,6 +34,7 @@ class Crops:
     distance_um: Tensor  # to the nearest nucleus's outline, negative inside
     territory: Tensor  # the id of the nearest nucleus
     known: Tensor  # whether the annotation can be trusted here
+    off_field: Tensor  # where the crop reaches past its field
     id_count: int  # more than any id
 
     def per_nucleus(self, table: Tensor) -> Tensor:
@@ -174,5 +175,6 @@ class CropSource:
             distance_um=(torch.where(inside, planes[:, 3:], 255) - _ZERO_STEP) / _STEPS_PER_UM,
             territory=territory.abs().long(),
             known=(territory > 0) | ~inside,
+            off_field=~inside,
             id_count=self._id_count,
         )

@@ -55,26 +55,41 @@ def vary_he(crops: Crops) -> Tensor:
     return _mix_channels(od, unmix @ (amounts[..., 0] * hues))
 
 
+def _distance_from_line_px(images: Tensor) -> Tensor:
+    """Signed, from a random line through each image's centre."""
+    angle = uniform(images, 0, 2 * math.pi)
+    y, x = (torch.arange(size, device=images.device) - size / 2 for size in images.shape[-2:])
+    return y[:, None] * angle.cos() + x * angle.sin()
+
+
 def _dirt(od: Tensor) -> Tensor:
     """Grey smudges, black specks and scratches, as optical density."""
     smudges = (smooth_noise(od, 80) - 0.8).clamp(min=0) * sometimes(od, 0.1, 0, 0.25)
     specks = (smooth_noise(od, 24) + 0.35 * smooth_noise(od, 4) - 2.9).clamp(0, 0.3)
-    angle = uniform(od, 0, math.pi)
-    y, x = (torch.linspace(-0.5, 0.5, size, device=od.device) * size for size in od.shape[-2:])
-    off_line_px = y[:, None] * angle.cos() + x * angle.sin() + uniform(od, -80, 80)
+    off_line_px = _distance_from_line_px(od) + uniform(od, -80, 80)
     scratch = (-((off_line_px / uniform(od, 1, 8)) ** 2)).exp_() * sometimes(od, 0.03, 0.05, 0.5)
     return smudges + specks * sometimes(od, 0.08, 1, 4) + scratch
 
 
-def photograph(od: Tensor, white: Tensor) -> Tensor:
+def _eyepiece(crops: Crops) -> Tensor:
+    """The black around a phone's view, laid only where there is no nucleus to hide."""
+    od = crops.od
+    is_past_edge = _distance_from_line_px(od) > uniform(od, -200, 100)
+    black = torch.where(
+        crops.has_nuclei, crops.off_field & chance(od, 0.15), is_past_edge & chance(od, 0.2)
+    )
+    return black * uniform(od, 1, 2.6)
+
+
+def photograph(od: Tensor, crops: Crops) -> Tensor:
     """RGB from 0 to 255, with dirt, a colour cast, flare, defocus or sharpening, and noise."""
-    light = torch.pow(10.0, -(od + _dirt(od)))
+    light = torch.pow(10.0, -(od + _dirt(od) + _eyepiece(crops)))
     flare = sometimes(od, 0.5, -0.03, 0.08) + sometimes(od, 0.3, 0, 1) * uniform(od, -0.02, 0.05, 3)
     light = (light * (1 - flare) + flare).clamp_(min=0)
     light = light.mean(1, keepdim=True).lerp(light, log_uniform(od, 0.7, 1.3))
     cast = 1 - sometimes(od, 0.3, 0, 0.3) - sometimes(od, 0.4, 0, 1) * uniform(od, -0.03, 0.13, 3)
     cast += sometimes(od, 0.12, 0, 0.25)  # Overexposed.
-    light = light * white.lerp(torch.ones_like(white), uniform(od, 0.3, 1.3)) * cast
+    light = light * crops.white.lerp(torch.ones_like(crops.white), uniform(od, 0.3, 1.3)) * cast
     sigma_px = sometimes(od, 0.5, 0.3, 1.6) + sometimes(od, 0.08, 0, 2.5)
     sharpened = chance(od, 0.2) & (sigma_px < 1.6)
     light = light.lerp(blur(light, sigma_px), torch.where(sharpened, -0.8, 1.0))

@@ -29,7 +29,7 @@ from napari_radhical.training.restaining import random_staining, restain
 from napari_radhical.training.targets import LevelBatch, level_batches
 
 _CROP_PX = 320
-_ZOOM = {"he": (0.75, 1.35), "ihc": (0.7, 1.6)}
+_ZOOM = {"he": (0.75, 1.35), "ihc": (0.72, 1.75)}
 _CHECKPOINT_EVERY_S = 30
 _REPORT_EVERY_S = 0.5
 _WARM_UP_SHARE = 0.03
@@ -99,7 +99,7 @@ def train(
 def random_batch(source: CropSource, recipe: Recipe) -> list[LevelBatch]:
     crops = source.random(recipe.mosaic_side**2, _CROP_PX, _ZOOM[recipe.stain])
     od = vary_he(crops) if recipe.stain == "he" else restain(crops, random_staining(crops))
-    return level_batches(crops, photograph(od, crops.white), [spec.mpp for spec in recipe.levels])
+    return level_batches(crops, photograph(od, crops), [spec.mpp for spec in recipe.levels])
 
 
 @torch.no_grad()

@@ -36,6 +36,7 @@ class Staining:
     cytoplasm_dab: Tensor  # table
     membrane_dab: Tensor  # table
     membrane_gaps: Tensor  # 0 for whole rings, 1 for about half missing
+    cell_radius_um: Tensor  # how far the cytoplasm reaches from the nucleus
     veil: Tensor  # the share of the cytoplasm's stain that also covers the nucleus
 
 
@@ -62,20 +63,25 @@ def random_staining(crops: Crops) -> Staining:
     nuclear = some_cells(
         uniform(od, -0.05, 1.15) * is_nuclear, log_uniform(od, 0.3, 2.2), uniform(od, 0.1, 0.8)
     ).clamp(max=3)
-    strength = log_uniform(od, 0.12, 1.8)
-    around = some_cells(uniform(od, 0.4, 1.4) * ~is_nuclear, strength, uniform(od, 0.05, 0.4))
+    # In a 3+ sheet the stain fills every cell, and only the membranes show where nuclei are.
+    is_sheet = pattern > 0.92
+    strength = torch.where(is_sheet, uniform(od, 0.8, 1.8), log_uniform(od, 0.12, 1.8))
+    share = (uniform(od, 0.4, 1.4) + is_sheet) * ~is_nuclear
+    around = some_cells(share, strength, uniform(od, 0.05, 0.4))
     in_cytoplasm = torch.where(is_membranous, uniform(od, 0.02, 0.55), uniform(od, 0.3, 0.6))
+    in_cytoplasm = torch.where(is_sheet, uniform(od, 0.3, 0.9), in_cytoplasm)
     bleeding = sometimes(od, 0.4, 0.05, 0.6).flatten(1)
     return Staining(
         haematoxylin_vector=_hue(od, _HAEMATOXYLINS),
         dab_vector=_hue(od, _DABS),
-        haematoxylin=log_uniform(od, 0.09, 0.9),
+        haematoxylin=log_uniform(od, 0.065, 0.85),
         background_dab=log_uniform(od, 0.02, 0.25) * chance(od, 0.55),
         nuclear_dab=nuclear,
         cytoplasm_dab=nuclear.clamp(max=1.5) * bleeding + around * in_cytoplasm.flatten(1),
         membrane_dab=around * is_membranous.flatten(1),
         membrane_gaps=uniform(od, 0, 1.2) * (1 - strength / 1.8),
-        veil=uniform(od, 0, 1) ** 2,
+        cell_radius_um=uniform(od, 0.8, 7) + is_sheet * uniform(od, 0, 5),
+        veil=torch.where(is_sheet, uniform(od, 0.5, 1), uniform(od, 0, 1) ** 1.5),
     )
 
 
@@ -92,15 +98,20 @@ def restain(crops: Crops, staining: Staining) -> Tensor:
     nuclear_dab = crops.per_nucleus(staining.nuclear_dab)
     grain = smooth_noise(od, 3) * uniform(od, 0, 0.35) + smooth_noise(od, 8) * uniform(od, 0, 0.45)
     texture = chromatin.clamp(min=0.2) ** uniform(od, 0, 1.3) * (grain - 0.04).exp()
+    # Dense chromogen spills over a nucleus's edge, unevenly.
+    spill_um = sometimes(od, 0.35, 0, 0.6) * (1 + smooth_noise(od, 10)).clamp(min=0)
+    spilt = nucleus.maximum(((spill_um - outline_um) / 0.25).sigmoid() * (nuclear_dab > 0.8))
     parting = 1 - blur(borders, uniform(od, 1, 2)) * uniform(od, 0, 0.9)
-    dab = nuclear_dab * nucleus * texture * parting
+    dab = nuclear_dab * spilt * texture * parting
 
-    beyond_cell_um = crops.distance_um - uniform(od, 1.5, 7) - 0.8 * smooth_noise(od, 24)
+    beyond_cell_um = crops.distance_um - staining.cell_radius_um - 0.8 * smooth_noise(od, 24)
     cytoplasm = (-beyond_cell_um / 0.6).sigmoid() * (0.35 + tissue).clamp(max=1)
     cytoplasm = cytoplasm * (smooth_noise(od, 4) * uniform(od, 0.05, 0.45)).exp()
     uncovered = 1 - nucleus * (1 - staining.veil)
     diffuse = blur(crops.per_nucleus(staining.cytoplasm_dab), uniform(od, 1, 4)) * cytoplasm
     dab += (diffuse + staining.background_dab * tissue.sqrt()) * uncovered
+    debris = smooth_noise(od, 10) + 0.5 * smooth_noise(od, 4) - uniform(od, 2.4, 3.2)
+    dab += debris.clamp(0, 0.4) * sometimes(od, 0.25, 0.5, 3) * (1 - nucleus)
     dab += _membranes(crops, staining, borders, beyond_cell_um)
 
     variety = (torch.randn_like(staining.nuclear_dab) * uniform(od, 0.05, 0.4).flatten(1)).exp()
@@ -109,7 +120,16 @@ def restain(crops: Crops, staining: Staining) -> Tensor:
     haematoxylin = chromatin ** uniform(od, 0.7, 1.4) * in_stroma.lerp(in_nuclei, nucleus)
     haematoxylin += tissue * sometimes(od, 0.6, 0, 0.6) * (1 - 0.7 * nucleus)
     stained = haematoxylin * staining.haematoxylin * staining.haematoxylin_vector
-    return torch.where(crops.has_nuclei, stained + dab * staining.dab_vector, od)
+    stained = (stained + dab * staining.dab_vector) * (1 - _vacuoles(crops))
+    return torch.where(crops.has_nuclei, stained, od)
+
+
+def _vacuoles(crops: Crops) -> Tensor:
+    """Clear holes, without which any pale spot in brown tissue would pass for a nucleus."""
+    od = crops.od
+    blobs = blur(smooth_noise(od, 36), uniform(od, 3, 4)) - uniform(od, 0.7, 1.6)
+    away_from_nuclei = (crops.distance_um - 0.8).clamp(0, 1)
+    return (12 * blobs).sigmoid() * away_from_nuclei * sometimes(od, 0.45, 0.8, 1)
 
 
 def _territory_borders(crops: Crops) -> Tensor:
@@ -121,9 +141,9 @@ def _membranes(crops: Crops, staining: Staining, borders: Tensor, beyond_cell_um
     """DAB along the border of each cell, grown from its nucleus until it meets a neighbour."""
     od = crops.od
     lines = torch.where(beyond_cell_um < -CROP_MPP, borders, beyond_cell_um < CROP_MPP)
-    sigma_px = uniform(od, 1, 2.8)
+    sigma_px = uniform(od, 1, 3.4)
     # A line two pixels wide keeps a peak near 1 after the blur.
     ridges = (blur(lines, sigma_px) * sigma_px * 1.3).clamp(max=1.2)
     present = (3 * (smooth_noise(od, 28) + 2.2 * (1 - staining.membrane_gaps))).sigmoid()
-    beads = (smooth_noise(od, 5) * uniform(od, 0.1, 0.4)).exp()
+    beads = (smooth_noise(od, 5) * uniform(od, 0.1, 0.4) + smooth_noise(od, 32) * 0.25).exp()
     return ridges * present * beads * blur(crops.per_nucleus(staining.membrane_dab), sigma_px)

@@ -1,0 +1,185 @@
+"""One marker's counts as a clinical result, with what was counted and what to be wary of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from napari_radhical.clinical.her2 import (
+    Her2Call,
+    MembraneCounts,
+    her2_call,
+    her2_status,
+    is_her2_low,
+)
+from napari_radhical.clinical.ki67 import ki67_band
+from napari_radhical.clinical.proportions import (
+    FEWEST_ASSESSABLE,
+    FEWEST_RELIABLE,
+    Proportion,
+    percent_text,
+)
+from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score, receptor_status
+
+Marker = Literal["er", "pr", "ki67", "her2"]
+# Why the counted cells can, or cannot, be taken for tumour cells.
+Basis = Literal["region", "all_cells", "field", "slide"]
+
+MARKER_NAMES: dict[Marker, str] = {"er": "ER", "pr": "PR", "ki67": "Ki67", "her2": "HER2"}
+CLASSES: dict[Marker, tuple[str, ...]] = {
+    "er": NuclearCounts._fields,
+    "pr": NuclearCounts._fields,
+    "ki67": ("negative", "positive"),
+    "her2": MembraneCounts._fields,
+}
+LARGEST_FIELD_MM2 = 4
+COUNTED: dict[Basis, str] = {
+    "region": "the cells inside the outlined tumour",
+    "all_cells": "all cells, stated by the user to be tumour",
+    "field": "all cells of the field, stroma included",
+    "slide": "all cells of the slide, stroma included",
+}
+
+
+def basis_of(has_region: bool, all_cells: bool, area_mm2: float) -> Basis:
+    if has_region or all_cells:
+        return "region" if has_region else "all_cells"
+    return "field" if area_mm2 <= LARGEST_FIELD_MM2 else "slide"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`counts` follow `CLASSES[marker]`. Scores are None with too few cells, and never 0."""
+
+    marker: Marker
+    counts: tuple[int, ...]
+    basis: Basis
+    unmeasured: int = 0
+
+    @property
+    def stained(self) -> Proportion:
+        return Proportion(sum(self.counts[1:]), sum(self.counts))
+
+    @property
+    def her2(self) -> Her2Call | None:
+        if self.marker == "her2" and self.stained.assessable:
+            return her2_call(MembraneCounts(*self.counts))
+        return None
+
+    @property
+    def status(self) -> str | None:
+        """None for a whole slide with no tumour outlined, whose stroma would falsify it."""
+        if not self.stained.assessable:
+            return "not_assessable"
+        if self.basis == "slide":
+            return None
+        if self.her2:
+            return her2_status(self.her2.score)
+        percent = self.stained.percent
+        return (
+            ki67_band(percent) if self.marker == "ki67" else receptor_status(percent, self.marker)
+        )
+
+    @property
+    def provisional(self) -> bool:
+        return self.basis == "field"
+
+    @property
+    def flags(self) -> dict[str, str]:
+        total = self.stained.total
+        candidates = {
+            "not_assessable": (not self.stained.assessable, f"Under {FEWEST_ASSESSABLE} cells."),
+            "low_cell_count": (
+                FEWEST_ASSESSABLE <= total < FEWEST_RELIABLE,
+                f"Only {total} cells were counted; {FEWEST_RELIABLE} or more are advised.",
+            ),
+            "provisional": (self.provisional, "Provisional: no tumour is outlined."),
+            "no_tumour_region": (self.basis == "slide", "No status until the tumour is outlined."),
+            "er_low_positive": (
+                self.status == "low_positive",
+                "ER low positive (1–10%): such tumours often behave like ER-negative ones.",
+            ),
+            "ish_needed": (self.status == "equivocal", "HER2 is 2+: ISH needed."),
+            "unmeasured_cells": (
+                self.unmeasured > 0,
+                f"{self.unmeasured:,} cells could not be measured, and are left out.",
+            ),
+        }
+        return {name: text for name, (applies, text) in candidates.items() if applies}
+
+    def scores(self) -> dict[str, Any]:
+        """The marker's own figures, under their names in summary.json."""
+        stained, known = self.stained, self.stained.assessable
+        if self.marker == "her2":
+            call = self.her2
+            names = CLASSES["her2"]
+            return {
+                "her2_score": call and call.score,
+                "her2_ultralow": call and call.ultralow,
+                "her2_reason": call and call.reason,
+                "her2_low": is_her2_low(call.score) if call and self.status else None,
+                "ish_needed": self.status == "equivocal",
+                "pattern_percent": call
+                and {n: 100 * c / stained.total for n, c in zip(names, self.counts, strict=True)},
+            }
+        scores: dict[str, Any] = {
+            "percent_positive": float(stained.percent) if known else None,
+            "percent_interval": list(stained.interval) if known else None,
+        }
+        if self.marker != "ki67":
+            counts = NuclearCounts(*self.counts)
+            scores |= {
+                "allred": allred(counts).total if known else None,
+                "allred_proportion": allred(counts).proportion if known else None,
+                "allred_intensity": allred(counts).intensity if known else None,
+                "h_score": h_score(counts) if known else None,
+            }
+        return scores
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "marker": self.marker,
+            "status": self.status,
+            "provisional": self.provisional,
+            **self.scores(),
+            "counts": dict(zip(CLASSES[self.marker], self.counts, strict=True)),
+            "unmeasured": self.unmeasured,
+            "basis": self.basis,
+            "counted": COUNTED[self.basis],
+            "flags": list(self.flags),
+        }
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Assessment":
+        counts = tuple(fields["counts"][name] for name in CLASSES[fields["marker"]])
+        return cls(fields["marker"], counts, fields["basis"], fields["unmeasured"])
+
+    def headline(self) -> str:
+        name = MARKER_NAMES[self.marker]
+        if not self.stained.assessable:
+            return f"{name} not assessable"
+        if self.her2:
+            value = "0+" if self.her2.ultralow else self.her2.score
+        else:
+            value = percent_text(self.stained.percent)
+        status = (self.status or "no status").replace("_", " ")
+        return f"{name} {value}, {status}" + (" (provisional)" if self.provisional else "")
+
+    def details(self) -> list[str]:
+        """The figures behind the headline, a short line each."""
+        stained, scores = self.stained, self.scores()
+        if not stained.assessable:
+            return [f"{stained.total} cells"]
+        if self.her2:
+            low = ["HER2-low"] if scores["her2_low"] else []
+            return [f"{stained.total:,} cells: {self.her2.reason}", *low]
+        low_end, high_end = stained.interval
+        lines = [
+            f"{stained.positive:,} of {stained.total:,} cells "
+            f"(95% interval {low_end:.1f}–{high_end:.1f}%)"
+        ]
+        if self.marker != "ki67":
+            lines.append(
+                "Allred {allred_proportion} + {allred_intensity} = {allred}; "
+                "H-score {h_score:.0f}".format(**scores)
+            )
+        return lines

@@ -1,0 +1,1 @@
+"""Stains, per-cell measurements, grades and hotspots."""

@@ -1,0 +1,112 @@
+"""The parameters of scoring, and the file in which a lab keeps them."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, ValidationError, model_validator
+
+from napari_radhical.errors import RadhicalError, explain
+from napari_radhical.files import replacing
+from napari_radhical.settings import Frozen, Settings
+
+PRESET_FORMAT_VERSION = 1
+Triple = tuple[float, float, float]
+Brightness = Annotated[float, Field(ge=20, le=255)]
+Density = Annotated[float, Field(gt=0, le=2)]
+
+
+def _unit(vector: Triple) -> Triple:
+    length = math.hypot(*vector)
+    if min(vector) < 0 or not length:
+        raise ValueError("a stain absorbs light: no value may be negative, nor all zero")
+    if abs(length - 1) < 1e-3:
+        return vector  # Unchanged, so that saving and loading give the same numbers.
+    red, green, blue = (round(value / length, 4) for value in vector)
+    return red, green, blue
+
+
+StainVector = Annotated[Triple, AfterValidator(_unit)]
+
+
+class Stains(Frozen):
+    """The defaults are QuPath's."""
+
+    white: tuple[Brightness, Brightness, Brightness] = Field(
+        (255, 255, 255), title="White", description="Red, green and blue of bare glass."
+    )
+    haematoxylin: StainVector = Field(
+        _unit((0.65, 0.70, 0.29)),
+        title="Haematoxylin",
+        description="How much red, green and blue the counterstain absorbs.",
+    )
+    dab: StainVector = Field(
+        _unit((0.27, 0.57, 0.78)),
+        title="DAB",
+        description="How much red, green and blue the brown stain absorbs.",
+    )
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if math.dist(self.haematoxylin, self.dab) < 0.1:
+            raise ValueError("haematoxylin and DAB are too alike to be told apart")
+        return self
+
+
+class Cutoffs(Frozen):
+    """Optical densities of DAB, base 10. A cell reaches a grade at its cut-off."""
+
+    weak: Density = Field(0.2, title="Weak", description="A nucleus is positive from here.")
+    moderate: Density = Field(0.4, title="Moderate", description="A nucleus is 2+ from here.")
+    strong: Density = Field(0.6, title="Strong", description="A nucleus is 3+ from here.")
+    ki67: Density = Field(0.2, title="Positive", description="A nucleus is positive from here.")
+    membrane_faint: Density = Field(
+        0.05,
+        title="Faint",
+        description="A membrane is stained where it stands this far above both of its sides.",
+    )
+    membrane_intense: Density = Field(
+        0.6, title="Intense", description="A membrane is intense from this density."
+    )
+    membrane_complete: float = Field(
+        0.75,
+        ge=0.4,
+        le=1,
+        title="Complete",
+        description="A membrane is complete when this share of the cell's outline is stained.",
+    )
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.weak <= self.moderate <= self.strong:
+            raise ValueError("the cut-offs must rise from weak to moderate to strong")
+        return self
+
+
+class ScoreSettings(Settings):
+    """How to find cells and grade them."""
+
+    model: str = Field("ihc", description=Settings.model_fields["model"].description)
+    cutoffs: Cutoffs = Cutoffs()
+    stains: Stains | None = Field(None, description="Used in place of each slide's estimate.")
+
+    def save(self, path: str | Path) -> None:
+        """As a lab preset. The device is left out, since it belongs to one computer."""
+        fields = {"format_version": PRESET_FORMAT_VERSION, **self.model_dump(exclude={"device"})}
+        with replacing(Path(path)) as scratch:
+            scratch.write_text(json.dumps(fields, indent=2) + "\n")
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            fields = json.loads(Path(path).read_bytes())
+            if fields.pop("format_version") > PRESET_FORMAT_VERSION:
+                raise RadhicalError(f"{path}: it is from a later version. Upgrade napari-radhical.")
+            return cls.model_validate(fields)
+        except OSError as error:
+            raise RadhicalError(f"{path}: cannot be read ({error.strerror}). Check it.") from error
+        except ValidationError as error:
+            raise RadhicalError(f"{path}: {explain(error)}. Correct the preset.") from error
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise RadhicalError(f"{path}: not a lab preset ({error}). Save it again.") from error

@@ -1,0 +1,70 @@
+"""Base-10 optical density, its unmixing, and a slide's own white point and stain colours."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_radhical.errors import SlideError
+from napari_radhical.ihc.settings import Stains, Triple
+from napari_radhical.slides.images import Rgb
+from napari_radhical.slides.sampling import coarse_pixels, tissue_pixels
+from napari_radhical.slides.slide import Slide
+
+Floats = NDArray[np.float32]
+# Density against a white of 255, by pixel value. Any other white only shifts it.
+DENSITY = np.log10(255 / np.maximum(np.arange(256), 1)).astype(np.float32)
+_FEWEST_PIXELS = 150
+_LIGHTEST_OD, _DARKEST_OD = 0.15, 1.6
+_EOSIN_SHARE = 0.4
+
+
+def white_density(stains: Stains) -> Floats:
+    return np.log10(255 / np.array(stains.white, np.float32))
+
+
+def unmixing(stains: Stains) -> Floats:
+    """(3, 2): density times this gives haematoxylin and DAB, as Ruifrok and Johnston do."""
+    return np.linalg.pinv(np.array([stains.haematoxylin, stains.dab])).astype(np.float32)
+
+
+def unmix(density: Floats, stains: Stains) -> Floats:
+    """(..., 3) densities against 255 as (..., 2) amounts of haematoxylin and DAB."""
+    return (density - white_density(stains)) @ unmixing(stains)
+
+
+def estimate_stains(slide: Slide) -> Stains:
+    """A stain that the slide does not show enough of keeps its usual colour."""
+    pixels = tissue_pixels(slide, mpp=1.0)
+    white = _white(np.concatenate([pixels, coarse_pixels(slide)]))
+    usual = Stains(white=white)
+    density = DENSITY[pixels] - white_density(usual)
+    strength = np.linalg.norm(density, axis=1)
+    is_measurable = (strength > _LIGHTEST_OD) & (strength < _DARKEST_OD)
+    density, strength = density[is_measurable], strength[is_measurable]
+    red, green, blue = density.T
+    if (
+        len(density) > _FEWEST_PIXELS
+        and np.mean(green > 1.25 * np.maximum(red, blue)) > _EOSIN_SHARE
+    ):
+        raise SlideError(f"{slide.source}: it is pink, like H&E. Scoring needs a DAB stain.")
+    is_blue, is_brown = red > 1.15 * blue, (blue > 1.5 * red) & (blue > green) & (strength > 0.3)
+    return usual.changed(
+        haematoxylin=_hue(density[is_blue], strength[is_blue]) or usual.haematoxylin,
+        dab=_hue(density[is_brown], (blue / red.clip(min=0.01))[is_brown]) or usual.dab,
+    )
+
+
+def _white(pixels: Rgb) -> Triple:
+    """The brightest pixels: glass if there is any, or else the clearest gaps in the tissue."""
+    brightness = pixels.sum(axis=1, dtype=np.int32)
+    red, green, blue = np.median(pixels[brightness >= np.percentile(brightness, 98)], axis=0)
+    return max(float(red), 20), max(float(green), 20), max(float(blue), 20)
+
+
+def _hue(density: Floats, purity: Floats) -> Triple | None:
+    """The typical colour of the purest fifth."""
+    if len(density) < _FEWEST_PIXELS:
+        return None
+    purest = density[purity >= np.percentile(purity, 80)]
+    hue = np.median(purest / np.linalg.norm(purest, axis=1, keepdims=True), axis=0)
+    red, green, blue = (round(max(float(value), 0), 4) for value in hue)
+    return red, green, blue
