@@ -1,11 +1,14 @@
-"""Nucleus segmentation on whole slides. Names load on first use, so importing this is instant."""
+"""Nuclei and IHC scores from whole slides. Names load on first use, so this import is instant."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from napari_radhical.analysis.execution import Control
+    from napari_radhical.analysis.scoring import score
     from napari_radhical.analysis.segmenting import segment
     from napari_radhical.errors import RadhicalError
+    from napari_radhical.ihc.settings import Cutoffs, ScoreSettings, Stains
     from napari_radhical.networks.model import load_model
     from napari_radhical.results.result import Result, open_result
     from napari_radhical.settings import Settings, Thresholds
@@ -15,16 +18,21 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Control",
+    "Cutoffs",
     "RadhicalError",
     "Region",
     "Result",
+    "ScoreSettings",
     "Settings",
     "Slide",
+    "Stains",
     "Thresholds",
     "load_model",
     "open_result",
     "open_slide",
     "read_region",
+    "score",
     "segment",
 ]
 
@@ -39,6 +47,11 @@ _MODULES = {
     "open_result": "results.result",
     "open_slide": "slides.opening",
     "read_region": "slides.regions",
+    "score": "analysis.scoring",
+    "Cutoffs": "ihc.settings",
+    "ScoreSettings": "ihc.settings",
+    "Stains": "ihc.settings",
+    "Control": "analysis.execution",
     "segment": "analysis.segmenting",
 }
 

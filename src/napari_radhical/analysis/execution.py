@@ -4,12 +4,12 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple, TypeVar
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeVar
 
-import dask.threaded
+import dask.local
 import torch
 from dask.system import CPU_COUNT
 
@@ -46,34 +46,40 @@ def worker_count() -> int:
     return int(CPU_COUNT)
 
 
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """Kept between runs, because each new thread has to prepare its convolutions again."""
+    return ThreadPoolExecutor(worker_count(), "radhical")
+
+
 def map_tiles(
     work: Callable[[Item], Answer], tiles: Sequence[Item], control: Control | None = None
 ) -> list[Answer]:
     """One thread per tile and core, which beats splitting each convolution over the cores."""
     control = control or Control()
     started, finished = time.perf_counter(), itertools.count(1)
+    workers = max(1, min(worker_count(), len(tiles)))
+    futures: list[Future[Any]] = []
 
     def task(tile: Item) -> Answer:
         control.check()
+        if torch.get_num_threads() != worker_count() // workers:
+            torch.set_num_threads(worker_count() // workers)
         answer = work(tile)
         control.on_progress(Progress(next(finished), len(tiles), time.perf_counter() - started))
         return answer
+
+    def submit(*call: Any) -> Future[Any]:
+        futures.append(_pool().submit(*call))
+        return futures[-1]
 
     control.on_progress(Progress(0, len(tiles), 0.0))
     # Dask starts tasks in the order of their keys. Mixing glass with tissue keeps time left honest.
     keys = [f"tile-{i * i * _SHUFFLING_PRIME % 1009:04}-{i}" for i in range(len(tiles))]
     graph = {key: (partial(task, tile),) for key, tile in zip(keys, tiles, strict=True)}
-    workers = max(1, min(worker_count(), len(tiles)))
     callers_threads = torch.get_num_threads()
     try:
-        with ThreadPoolExecutor(
-            workers, "radhical", _use_threads, (worker_count() // workers,)
-        ) as pool:
-            return list(dask.threaded.get(graph, keys, pool=pool))
+        return list(dask.local.get_async(submit, workers, graph, keys, callbacks=[]))
     finally:
+        wait(futures)  # After a failure, nothing may still be writing while the caller cleans up.
         torch.set_num_threads(callers_threads)
-
-
-def _use_threads(count: int) -> None:
-    torch.get_num_threads()  # Or torch's first call in this thread would reset the count.
-    torch.set_num_threads(count)

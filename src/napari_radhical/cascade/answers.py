@@ -18,6 +18,7 @@ from napari_radhical.networks.card import ANSWER_CHANNELS
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.outputs import ALL, SOME, VOTE, standardise
 from napari_radhical.networks.refiner import Refiner
+from napari_radhical.slides.images import LazyImage
 
 # Blocks are sized so that their activations stay in the CPU's cache. A GPU wants large ones.
 _BLOCK_VALUES = {"cpu": 2_700_000, "gpu": 40_000_000}
@@ -60,6 +61,11 @@ class DenseBlock:
 Memo = dict[tuple[float, int], DenseBlock]
 
 
+def busy_seconds() -> float:
+    """A clock of the work done for this thread, which stands still while others have its core."""
+    return time.thread_time() * torch.get_num_threads()
+
+
 def children(y: Indices, x: Indices, ratio: float) -> tuple[Indices, Indices]:
     """The pixels of a finer grid whose centres lie in these, family by family and row by row."""
     side = math.ceil(ratio)
@@ -86,7 +92,7 @@ def ask(
         needed = Box.around(y, x)
         block = None if memo is None else memo.get((level.mpp, number))
         if block is None or needed.clipped(block.box) != needed:
-            block = _convolve(level, level.network, needed, device)
+            block = _dense_block(level, level.network, needed, device)
             if memo is not None:
                 memo[level.mpp, number] = block
         index = level.network.rows(y - block.box.top, x - block.box.left, block.box.shape[1])
@@ -119,15 +125,22 @@ def _common_size(needed_px: int, stride_px: int) -> int:
     return math.ceil(size / stride_px) * stride_px
 
 
-def _convolve(level: Level, network: DenseNetwork, needed: Box, device: torch.device) -> DenseBlock:
-    started = time.perf_counter()
+def _dense_block(
+    level: Level, network: DenseNetwork, needed: Box, device: torch.device
+) -> DenseBlock:
+    started = busy_seconds()
     stride = network.stride_px
     top, left = needed.top // stride * stride, needed.left // stride * stride
     height, width = (_common_size(n, stride) for n in (needed.bottom - top, needed.right - left))
     box = Box(top, left, top + height, left + width)
-    rgb = torch.from_numpy(level.image.read(box.grown(network.margin_px))).to(device)
-    outputs = network(standardise(rgb)[None].permute(0, 3, 1, 2))
-    return DenseBlock(box, outputs, time.perf_counter() - started)
+    outputs = convolve(level.image, network, box, device)
+    return DenseBlock(box, outputs, busy_seconds() - started)
+
+
+def convolve(image: LazyImage, network: DenseNetwork, box: Box, device: torch.device) -> Tensor:
+    rgb = torch.from_numpy(image.read(box.grown(network.margin_px))).to(device)
+    outputs: Tensor = network(standardise(rgb)[None].permute(0, 3, 1, 2))
+    return outputs
 
 
 def _refine(level: Level, network: Refiner, parents: Pixels) -> Pixels:

@@ -42,7 +42,7 @@ class Cascade:
         snapped = 2.0 ** round(math.log2(exact))
         finest = snapped if 1 / _SNAP_FACTOR < snapped / exact < _SNAP_FACTOR else exact
         levels = []
-        for spec, network in zip(specs, model.networks, strict=True):
+        for spec, network in zip(specs, model.networks, strict=False):
             if spec.mpp * _LARGEST_ENLARGEMENT >= mpp:
                 step = finest * spec.mpp / specs[-1].mpp
                 bounds = slide.bounds.scaled(1 / step)
@@ -70,17 +70,22 @@ class Cascade:
 
     def tiles(self, side_um: float, area: Box | None = None) -> list[Box]:
         """Boxes of the coarsest level, on a fixed grid, that cover a level-0 area."""
-        coarsest = self.levels[0]
-        side_px = max(1, round(side_um / coarsest.mpp))
-        wanted = (area or self.slide.bounds).scaled(1 / coarsest.downsample)
-        cells = wanted.clipped(coarsest.bounds).tiles(side_px, side_px)
-        return [cell.clipped(coarsest.bounds) for cell in cells]
+        return self.split(
+            (area or self.slide.bounds).scaled(1 / self.levels[0].downsample), side_um
+        )
 
-    def shares(self, tiles: list[Box], computed_px: list[list[int]]) -> list[float]:
+    def split(self, box: Box, side_um: float) -> list[Box]:
+        """The cells of that grid which a box of the coarsest level touches."""
+        bounds = self.levels[0].bounds
+        # Sides that are multiples of 32 µm give grids that nest.
+        side_px = max(1, round(32 / self.levels[0].mpp)) * max(1, round(side_um / 32))
+        return [cell.clipped(bounds) for cell in box.clipped(bounds).tiles(side_px, side_px)]
+
+    def shares(self, computed_px: dict[Box, list[int]]) -> list[float]:
         """Per level, the share of these tiles' pixels that was computed."""
         return [
-            sum(counts[level] for counts in computed_px)
-            / max(1, sum(self.box_at(tile, level).area for tile in tiles))
+            sum(counts[level] for counts in computed_px.values())
+            / max(1, sum(self.box_at(tile, level).area for tile in computed_px))
             for level in range(len(self.levels))
         ]
 

@@ -9,14 +9,14 @@ from napari_radhical.cli import models, slides
 from napari_radhical.errors import RadhicalError
 
 app = typer.Typer(
-    help="Segment nuclei on whole slides. For research use only.",
+    help="Segment nuclei and score IHC on whole slides. For research use only.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (slides.view, slides.info, slides.segment, models.train, models.tune):
+for command in (slides.view, slides.info, slides.segment, slides.score, models.train, models.tune):
     app.command()(command)
 
 

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import typer
 from pydantic import BaseModel
 
+from napari_radhical.clinical.markers import marker_named
+from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.settings import Preset, Settings
 
 
@@ -33,3 +35,30 @@ PresetName = Annotated[Preset, declared(Settings, "preset")]
 Naive = Annotated[bool, declared(Settings, "naive", "--naive")]
 FullPrecision = Annotated[bool, declared(Settings, "full_precision", "--full-precision")]
 Device = Annotated[str, declared(Settings, "device")]
+AllCells = Annotated[
+    bool, typer.Option("--all-cells", help="Your word that every cell is tumour: a final status.")
+]
+LabPreset = Annotated[Path | None, typer.Option(help="Settings saved from the IHC panel.")]
+ScoreModel = Annotated[str | None, declared(Settings, "model", show_default="ihc")]
+ScorePreset = Annotated[Preset | None, declared(Settings, "preset", show_default="balanced")]
+
+
+def marker(name: str) -> str:
+    if (known := marker_named(name)) is None:
+        raise typer.BadParameter("it must be er, pr, ki67 or her2.")
+    return known
+
+
+def score_settings(
+    lab_preset: Path | None, model: str | None, preset: Preset | None, device: str, full: bool
+) -> ScoreSettings:
+    """What is given on the command line outranks the lab preset."""
+    settings = ScoreSettings.load(lab_preset) if lab_preset else ScoreSettings()
+    if model not in (None, settings.model) or preset:
+        settings = settings.changed(thresholds=None)
+    return settings.changed(
+        model=model or settings.model,
+        preset=preset or settings.preset,
+        device=device,
+        full_precision=full or settings.full_precision,
+    )

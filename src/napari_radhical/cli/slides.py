@@ -70,3 +70,45 @@ def segment(
         lambda result: f"{len(result):,} nuclei",
         exports,
     )
+
+
+def score(
+    inputs: options.Inputs,
+    marker: Annotated[str, typer.Option(help="er, pr, ki67 or her2.", callback=options.marker)],
+    out: options.Out,
+    all_cells: options.AllCells = False,
+    mpp: options.Mpp = None,
+    region: options.RegionFile = None,
+    lab_preset: options.LabPreset = None,
+    model: options.ScoreModel = None,
+    preset: options.ScorePreset = None,
+    device: options.Device = DEFAULTS.device,
+    full_precision: options.FullPrecision = DEFAULTS.full_precision,
+    export: options.Export = "",
+) -> None:
+    """Grade the cells of each input, and give the marker's clinical score."""
+    from napari_radhical.analysis import scoring
+    from napari_radhical.cli.batch import export_kinds, run_batch
+    from napari_radhical.clinical.assessment import Assessment
+    from napari_radhical.networks.model import model_for
+    from napari_radhical.slides.regions import read_tumour_region
+
+    exports = export_kinds(export)
+    settings = options.score_settings(lab_preset, model, preset, device, full_precision)
+    model_for(settings)
+    outlines = read_tumour_region(region) if region else None
+    run_batch(
+        inputs,
+        lambda path, control: scoring.score(
+            path,
+            marker,
+            out,
+            mpp=mpp,
+            region=outlines,
+            all_cells=all_cells,
+            settings=settings,
+            control=control,
+        ),
+        lambda result: f"{Assessment.from_json(result.summary).headline()}, {len(result):,} cells",
+        exports,
+    )

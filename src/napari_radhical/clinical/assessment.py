@@ -12,6 +12,7 @@ from napari_radhical.clinical.her2 import (
     is_her2_low,
 )
 from napari_radhical.clinical.ki67 import ki67_band
+from napari_radhical.clinical.markers import MARKER_NAMES, Marker
 from napari_radhical.clinical.proportions import (
     FEWEST_ASSESSABLE,
     FEWEST_RELIABLE,
@@ -20,11 +21,9 @@ from napari_radhical.clinical.proportions import (
 )
 from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score, receptor_status
 
-Marker = Literal["er", "pr", "ki67", "her2"]
 # Why the counted cells can, or cannot, be taken for tumour cells.
 Basis = Literal["region", "all_cells", "field", "slide"]
 
-MARKER_NAMES: dict[Marker, str] = {"er": "ER", "pr": "PR", "ki67": "Ki67", "her2": "HER2"}
 CLASSES: dict[Marker, tuple[str, ...]] = {
     "er": NuclearCounts._fields,
     "pr": NuclearCounts._fields,

@@ -3,49 +3,45 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Columns, Outlines
-from napari_radhical.geometry import expand_ranges
+from napari_radhical.geometry import Indices, expand_ranges
 from napari_radhical.ihc.stains import DENSITY, Floats
-from napari_radhical.slides.images import LazyImage, Rgb
+from napari_radhical.slides.images import LazyImage
 
-_MEASURING_MPP = 0.5
 _SURROUND_RAYS = 16
-_SURROUND_GAP_UM = 1.5
+_SURROUND_GAP_UM = np.array([1.5], np.float32)
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """Reads the slide along rays from the nuclei's centres."""
+    """One scale of a slide, read along rays from the nuclei's centres."""
 
     image: LazyImage
     downsample: float
     slide_mpp: float
 
     @classmethod
-    def of(cls, cascade: Cascade) -> "Sampler":
-        # One of the cascade's own levels, whose chunks are decoded already.
-        level = min(cascade.levels, key=lambda level: abs(level.mpp - _MEASURING_MPP))
-        return cls(level.image, level.downsample, cascade.slide.analysable_mpp())
+    def of(cls, cascade: Cascade, mpp: float = 0.5) -> "Sampler":
+        # On the cascade's own grid, whose chunks are decoded already.
+        step = cascade.levels[-1].downsample * mpp / cascade.levels[-1].mpp
+        return cls(cascade.slide.at(step), step, cascade.slide.analysable_mpp())
 
-    def along_rays(
-        self, shapes: Columns, ray_count: int, beyond_um: Floats
-    ) -> tuple[Rgb, NDArray[np.bool_]]:
-        """Colours at (cell, ray, distance past the nucleus's edge), and which are on the slide."""
-        angles = ray_angles(ray_count)
+    def ray_points(
+        self, shapes: Columns, angles: Floats, beyond_um: Floats
+    ) -> tuple[Indices, Indices]:
+        """Rows and columns, by cell, ray and distance past the nucleus's edge."""
         radii = (edge_radii_um(shapes, angles)[..., None] + beyond_um).clip(min=0)
         radii /= self.slide_mpp * self.downsample
         y, x = (
             np.floor(
                 (shapes[axis] / self.downsample).astype(np.float32)[:, None, None]
-                + radii * direction(angles)[:, None]
+                + radii * direction[:, None]
             ).astype(np.int32)
-            for axis, direction in (("y", np.sin), ("x", np.cos))
+            for axis, direction in (("y", np.sin(angles)), ("x", np.cos(angles)))
         )
-        colours = self.image.patches(y.ravel(), x.ravel(), 1).reshape(*y.shape, 3)
-        return colours, self.image.bounds.holds(y, x)
+        return y, x
 
 
 def ray_angles(count: int) -> Floats:
@@ -64,32 +60,23 @@ def edge_radii_um(shapes: Columns, angles: Floats) -> Floats:
 
 def measure_nuclei(sampler: Sampler, outlines: Outlines, shapes: Columns) -> Columns:
     """Mean densities in R, G and B against 255, so that other stain vectors need no new read."""
+    names = ("nucleus_rgb_od", "surround_rgb_od", "clearest_rgb_od")
     if not len(outlines):
-        return dict.fromkeys(("nucleus_rgb_od", "surround_rgb_od"), np.empty((0, 3), np.float32))
+        return dict.fromkeys(names, np.empty((0, 3), np.float32))
     runs = outlines.resampled(1 / sampler.downsample, sampler.image.bounds)
     lengths = runs.right - runs.left
     owner = np.repeat(runs.owner, lengths)
-    colours = sampler.image.patches(
-        np.repeat(runs.y, lengths), expand_ranges(runs.left, lengths), 1
-    )
+    colours = sampler.image.pixels(np.repeat(runs.y, lengths), expand_ranges(runs.left, lengths))
     sums = [np.bincount(owner, DENSITY[colours[:, c]], len(outlines)) for c in range(3)]
+
+    y, x = sampler.ray_points(shapes, ray_angles(_SURROUND_RAYS), _SURROUND_GAP_UM)
+    ring, on_slide = DENSITY[sampler.image.pixels(y, x)[:, :, 0]], sampler.image.bounds.holds(y, x)
+    # The clearer half of the ring shows the background even where other nuclei crowd in.
+    ranks = np.where(on_slide, ring[..., 2:], np.inf).argsort(1, kind="stable").argsort(1)
+    is_clearer = 2 * ranks < on_slide.sum(axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):
-        nucleus = np.stack(sums, axis=1) / np.bincount(owner, minlength=len(outlines))[:, None]
-    return {
-        "nucleus_rgb_od": nucleus.astype(np.float32),
-        "surround_rgb_od": _surround(sampler, shapes),
-    }
-
-
-def _surround(sampler: Sampler, shapes: Columns) -> Floats:
-    """The clearer half of a ring around each nucleus; the other half may be neighbouring nuclei."""
-    gap = np.array([_SURROUND_GAP_UM], np.float32)
-    colours, on_slide = (a[:, :, 0] for a in sampler.along_rays(shapes, _SURROUND_RAYS, gap))
-    density = DENSITY[colours]
-    order = np.argsort(np.where(on_slide, density[..., 2], np.inf), axis=1, kind="stable")
-    counts = (on_slide.sum(axis=1) + 1) // 2
-    is_clearer = (order.argsort(axis=1) < counts[:, None])[..., None]
-    mean: Floats = (density * is_clearer).sum(axis=1) / np.maximum(counts, 1).astype(np.float32)[
-        :, None
-    ]
-    return mean
+        means = (
+            np.stack(sums, axis=1) / np.bincount(owner, minlength=len(outlines))[:, None],
+            *((ring * part).sum(axis=1) / part.sum(axis=1) for part in (on_slide, is_clearer)),
+        )
+    return {name: mean.astype(np.float32) for name, mean in zip(names, means, strict=True)}

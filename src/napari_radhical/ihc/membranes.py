@@ -1,79 +1,105 @@
-"""HER2 membranes, found as ridges of DAB along rays from each nucleus.
-
-A membrane is a thin line, darker than both of its sides. Brown cytoplasm is a plateau, and its
-granules are dots; neither survives asking for a ridge that runs on round the cell.
-"""
+"""HER2 membranes: a network tells them from brown cytoplasm, and rays give each cell its own."""
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
+from napari_radhical.cascade.answers import convolve
+from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Columns, Outlines
+from napari_radhical.errors import RadhicalError
+from napari_radhical.geometry import Box
 from napari_radhical.ihc.measuring import Sampler, edge_radii_um, ray_angles
-from napari_radhical.ihc.settings import Stains
-from napari_radhical.ihc.stains import DENSITY, Floats, unmixing, white_density
+from napari_radhical.ihc.stains import DENSITY, Floats
+from napari_radhical.networks.dense import DenseNetwork
+from napari_radhical.networks.outputs import MEMBRANE_UNIT_OD, SOME
+from napari_radhical.slides.images import LazyImage, Rgb
 
 SECTORS = 16
 RIDGE_STEPS_PER_OD = 200
 RADIUS_STEPS_PER_UM = 8
-_RAYS_PER_SECTOR = 3
-_STEP_UM = 0.5
-_SIDE_STEPS = 3  # from a ridge's crest to either of its sides
-_NEAREST_UM, _FARTHEST_UM = -0.5, 6.0
-_CELLS_AT_ONCE = 256
+_RAYS_PER_SECTOR = 2
+_BEYOND_NUCLEUS_UM = np.arange(-1, 7.1, 0.5, dtype=np.float32)
+_CHUNK_PX = 256
+_CELLS_AT_ONCE = 1024
 
 
-def measure_membranes(
-    sampler: Sampler, stains: Stains, outlines: Outlines, shapes: Columns
-) -> Columns:
-    """Per sector, the ridge's height and distance; per cell, the density on its crests.
+class MembraneMap(LazyImage):
+    """The network's estimate of the membranes' density, in `RIDGE_STEPS_PER_OD`."""
 
-    `membrane_od` is NaN for a cell with under three quarters of its outline on the slide.
-    """
-    parts = [
-        _measure(sampler, stains, {name: v[start : start + _CELLS_AT_ONCE] for name, v in shapes.items()})
-        for start in range(0, len(outlines), _CELLS_AT_ONCE)
-    ]
-    if not parts:
-        sectors = np.empty((0, SECTORS), np.uint8)
-        return {"membrane_od": np.empty(0, np.float32), "ridges": sectors, "radii": sectors}
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    channels = 1
 
+    def __init__(self, image: LazyImage, network: DenseNetwork, device: torch.device) -> None:
+        super().__init__(*image.bounds.shape, (_CHUNK_PX, _CHUNK_PX))
+        self._image, self._network, self._device = image, network, device
+        y, x = np.indices(self.chunk_shape, np.int32)
+        self._rows = network.rows(y, x, _CHUNK_PX)
 
-def _measure(sampler: Sampler, stains: Stains, shapes: Columns) -> Columns:
-    side_um = _SIDE_STEPS * _STEP_UM
-    beyond_um = np.arange(_NEAREST_UM - side_um, _FARTHEST_UM + side_um + 0.1, _STEP_UM, np.float32)
-    colours, on_slide = sampler.along_rays(shapes, SECTORS * _RAYS_PER_SECTOR, beyond_um)
-    weights = unmixing(stains)[:, 1]
-    tables = (DENSITY[:, None] - white_density(stains)) * weights
-    dab = sum(tables[:, channel].take(colours[..., channel]) for channel in range(3))
-    ridge, crest, step = _ridges(np.asarray(dab, np.float32))
-
-    seen = on_slide[:, 1::_RAYS_PER_SECTOR, len(beyond_um) // 2]
-    ridge *= seen
-    best_half = np.argsort(ridge, axis=1)[:, SECTORS // 2 :]
-    density = np.median(np.take_along_axis(crest, best_half, axis=1), axis=1)
-    edge_um = edge_radii_um(shapes, sector_angles())
-    return {
-        "membrane_od": np.where(seen.mean(axis=1) >= 0.75, density, np.nan).astype(np.float32),
-        "ridges": (ridge * RIDGE_STEPS_PER_OD).clip(0, 255).astype(np.uint8),
-        "radii": ((edge_um + _NEAREST_UM + step * _STEP_UM) * RADIUS_STEPS_PER_UM)
-        .clip(0, 255)
-        .astype(np.uint8),
-    }
+    @torch.inference_mode()
+    def _load(self, cell: Box) -> Rgb:
+        logits = convolve(self._image, self._network, cell, self._device)[:, SOME].contiguous()
+        steps = torch.nn.functional.softplus(logits) * (MEMBRANE_UNIT_OD * RIDGE_STEPS_PER_OD)
+        density: Rgb = steps.round_().clamp_(max=255).byte().cpu().numpy()[self._rows][..., None]
+        return density
 
 
-def sector_angles() -> Floats:
-    return ray_angles(SECTORS * _RAYS_PER_SECTOR)[1::_RAYS_PER_SECTOR]
+class MembraneMeasurer:
+    def __init__(self, cascade: Cascade) -> None:
+        model, network = cascade.model, cascade.model.membrane_network
+        if network is None or model.card.membranes is None:
+            raise RadhicalError(
+                f"The model {model.card.name} cannot find membranes. Score HER2 with the model "
+                "ihc, or one trained with --stain ihc."
+            )
+        self._colours = Sampler.of(cascade, model.card.membranes.mpp)
+        self._map = MembraneMap(self._colours.image, network, model.device)
+
+    def __call__(self, outlines: Outlines, shapes: Columns) -> Columns:
+        """Per sector, the membrane's density and distance; per cell, the colour on its crests.
+
+        The colour is NaN for a cell with under three quarters of its outline on the slide.
+        """
+        if not len(outlines):
+            sectors = np.empty((0, SECTORS), np.uint8)
+            colours = np.empty((0, 3), np.float32)
+            return {"membrane_rgb_od": colours, "ridges": sectors, "radii": sectors}
+        parts = [
+            self._measure({name: v[start : start + _CELLS_AT_ONCE] for name, v in shapes.items()})
+            for start in range(0, len(outlines), _CELLS_AT_ONCE)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _measure(self, shapes: Columns) -> Columns:
+        angles = ray_angles(SECTORS * _RAYS_PER_SECTOR)
+        y, x = self._colours.ray_points(shapes, angles, _BEYOND_NUCLEUS_UM)
+        on_slide = self._map.bounds.holds(y, x)
+        density = self._map.pixels(y, x)[..., 0] * on_slide
+        crest = density.argmax(axis=2)[..., None]
+        ridges = _along(density, crest).reshape(-1, SECTORS, _RAYS_PER_SECTOR).mean(axis=2)
+
+        firsts = np.s_[:, ::_RAYS_PER_SECTOR]
+        colours = DENSITY[self._colours.image.pixels(*(_along(at, crest)[firsts] for at in (y, x)))]
+        best_half = np.argsort(ridges, axis=1, kind="stable")[:, SECTORS // 2 :, None]
+        colour = np.take_along_axis(colours, best_half, axis=1).mean(axis=1)
+        colour[on_slide[..., len(_BEYOND_NUCLEUS_UM) // 3].mean(axis=1) < 0.75] = np.nan
+        radii_um = edge_radii_um(shapes, angles) + _BEYOND_NUCLEUS_UM[crest[..., 0]]
+        return {
+            "membrane_rgb_od": colour,
+            "ridges": ridges.astype(np.uint8),
+            "radii": (radii_um[firsts] * RADIUS_STEPS_PER_UM).clip(0, 255).astype(np.uint8),
+        }
 
 
-def _ridges(dab: Floats) -> tuple[Floats, Floats, Floats]:
-    """From (cell, ray, step) to each sector's best ridge: its height, density and step."""
-    n = _SIDE_STEPS
-    crest = dab[..., n:-n]
-    height = crest - np.maximum(dab[..., : -2 * n], dab[..., 2 * n :]).clip(min=0)
-    # A line crosses a sector's three rays at about the same distance; a granule hits only one.
-    padded = np.pad(height, ((0, 0), (0, 0), (1, 1)))
-    nearby = np.maximum(np.maximum(padded[..., :-2], padded[..., 2:]), height)
-    lined = np.minimum(np.minimum(nearby[:, 0::3], nearby[:, 2::3]), height[:, 1::3])
-    step = lined.argmax(axis=2)[..., None]
-    ridge, density = (np.take_along_axis(a, step, axis=2)[..., 0] for a in (lined, crest[:, 1::3]))
-    return ridge, density, step[..., 0].astype(np.float32)
+def _along(values: NDArray[np.integer], step: NDArray[np.intp]) -> NDArray[np.int32]:
+    return np.take_along_axis(values, step, axis=2)[..., 0].astype(np.int32)
+
+
+def membrane_lines(columns: Columns, rows: NDArray[np.intp], mpp: float) -> Floats:
+    """(cells, sectors, 3 points, x and y) in level-0 pixels: each sector's piece of membrane."""
+    angles = ray_angles(SECTORS)
+    radii = columns["radii"][rows] / np.float32(RADIUS_STEPS_PER_UM * mpp)
+    centres = np.stack([columns["x"][rows], columns["y"][rows]], axis=1).astype(np.float32)
+    points = centres[:, None] + radii[..., None] * np.stack([np.cos(angles), np.sin(angles)], 1)
+    before, after = ((points + np.roll(points, turn, axis=1)) / 2 for turn in (1, -1))
+    lines: Floats = np.stack([before, points, after], axis=2)
+    return lines

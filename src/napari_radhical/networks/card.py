@@ -45,9 +45,15 @@ class Card(Frozen):
     format_version: int = FORMAT_VERSION
     name: str
     levels: tuple[LevelSpec, ...] = Field(min_length=1)
+    membranes: DenseSpec | None = None  # finds HER2 membranes; it is no level of the cascade
     presets: dict[Preset, Thresholds]
     training: dict[str, Any] = Field(default_factory=dict)
     tuning: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def specs(self) -> tuple[LevelSpec, ...]:
+        """Of every network in the file, in order."""
+        return (*self.levels, self.membranes) if self.membranes else self.levels
 
     @model_validator(mode="after")
     def _levels_fit_together(self) -> Self:

@@ -25,7 +25,7 @@ Network = DenseNetwork | Refiner
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Networks that are ready to run, coarse first."""
+    """Networks that are ready to run, in the order of `card.specs`."""
 
     card: Card
     networks: tuple[Network, ...]
@@ -33,11 +33,17 @@ class Model:
     dtype: torch.dtype
     sha256: str
 
+    @property
+    def membrane_network(self) -> DenseNetwork | None:
+        last = self.networks[-1]
+        return last if self.card.membranes and isinstance(last, DenseNetwork) else None
+
     def thresholds_for(self, settings: Settings) -> Thresholds:
         thresholds = settings.thresholds or self.card.presets[settings.preset]
-        if len(thresholds.gates) != len(self.networks) - 1:
+        gate_count = len(self.card.levels) - 1
+        if len(thresholds.gates) != gate_count:
             raise RadhicalError(
-                f"The model {self.card.name} needs thresholds for {len(self.networks) - 1} levels, "
+                f"The model {self.card.name} needs thresholds for {gate_count} levels, "
                 f"not {len(thresholds.gates)}. Use one of its presets."
             )
         return thresholds.naive() if settings.naive else thresholds
@@ -74,7 +80,8 @@ def load_model(
         )
     target = choose_device(device)
     dtype = torch.float32 if full_precision else fastest_dtype(target)
-    return _load(path, hashlib.sha256(path.read_bytes()).hexdigest(), target, dtype)
+    status = path.stat()
+    return _load(path.absolute(), (status.st_mtime_ns, status.st_size), target, dtype)
 
 
 def model_for(settings: Settings) -> Model:
@@ -82,7 +89,9 @@ def model_for(settings: Settings) -> Model:
 
 
 @lru_cache(maxsize=8)
-def _load(path: Path, sha256: str, device: torch.device, dtype: torch.dtype) -> Model:
+def _load(
+    path: Path, file_version: tuple[int, int], device: torch.device, dtype: torch.dtype
+) -> Model:
     try:
         with safetensors.safe_open(path, "pt") as file:
             card_fields = json.loads((file.metadata() or {})["radhical"])
@@ -91,7 +100,7 @@ def _load(path: Path, sha256: str, device: torch.device, dtype: torch.dtype) -> 
                 f"{path}: this model is from a later version. Upgrade napari-radhical to use it."
             )
         card = Card.model_validate(card_fields)
-        networks = build_networks(card.levels)
+        networks = build_networks(card.specs)
         together = nn.ModuleList(networks)
         together.load_state_dict(safetensors.torch.load_file(path))
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -102,7 +111,7 @@ def _load(path: Path, sha256: str, device: torch.device, dtype: torch.dtype) -> 
     for network in networks:
         if isinstance(network, DenseNetwork):
             network.set_precision(dtype)
-    return Model(card, networks, device, dtype, sha256)
+    return Model(card, networks, device, dtype, hashlib.sha256(path.read_bytes()).hexdigest())
 
 
 def prepare(networks: nn.ModuleList, device: torch.device) -> nn.ModuleList:

@@ -10,6 +10,8 @@ from torch import Tensor
 SOME, ALL = 0, 1
 VOTE = slice(2, 4)
 VOTE_UNIT_UM = 4.0
+# The membrane network answers in channel 0 alone: the logit of 1 - exp(-density / this).
+MEMBRANE_UNIT_OD = 0.25
 
 
 def standardise(rgb: Tensor) -> Tensor:

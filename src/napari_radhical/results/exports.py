@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
-import pyarrow as pa
 import pyarrow.csv
 import tifffile
 
@@ -20,8 +19,7 @@ _NOT_IN_CSV = ("top", "left", "bottom", "right")
 
 def write_cells_csv(result: Result, path: Path) -> None:
     cells = result.cells
-    plain = [f.name for f in cells.schema if not pa.types.is_nested(f.type)]
-    names = [name for name in plain if name not in _NOT_IN_CSV]
+    names = [name for name in cells.column_names if name not in _NOT_IN_CSV]
     with path.open("wb") as file:
         file.write(",".join(names).encode() + b"\n")
         options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from napari_radhical.clinical.assessment import basis_of
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
+from napari_radhical.ihc.grading import grader_for
+from napari_radhical.ihc.scoring import Scoring
+from napari_radhical.ihc.settings import Cutoffs, Stains
 from napari_radhical.results.store import Store
-from napari_radhical.results.tables import to_table
+from napari_radhical.results.tables import to_names, to_table
 from napari_radhical.slides.pyramids import BoxArray, halving_downsamples
 from napari_radhical.slides.regions import Region
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
+# Scores that only some nuclear markers have, and that must not outlive a change of marker.
+_SCORE_KEYS = ("allred", "allred_proportion", "allred_intensity", "h_score", "hotspots")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +65,52 @@ class Result:
     @cached_property
     def cells(self) -> pa.Table:
         """One row per nucleus; `.to_pandas()` gives a data frame."""
-        return to_table({name: v[self.in_region] for name, v in self.store.columns.items()})
+        columns = {name: v for name, v in self.store.columns.items() if v.ndim == 1}
+        if scoring := self.scoring:
+            measured = scoring.grader.measurements(scoring.cutoffs)
+            columns |= {name: values.round(4) for name, values in measured.items()}
+        table = to_table({name: values[self.in_region] for name, values in columns.items()})
+        if scoring:
+            classes = to_names(scoring.grades[self.in_region], scoring.class_names())
+            table = table.add_column(4, "class", classes)
+        return table
+
+    @cached_property
+    def scoring(self) -> Scoring | None:
+        """The grades, if this came from `score`."""
+        summary = self.summary
+        if "marker" not in summary:
+            return None
+        area_mm2 = self.bounds.area * (self.mpp / 1000) ** 2
+        return Scoring(
+            summary["marker"],
+            self.store.columns,
+            grader_for(summary["marker"], self.store.columns, Stains(**summary["stains"])),
+            Cutoffs(**summary["settings"]["cutoffs"]),
+            self.in_region,
+            basis_of(bool(self.region.include), summary["all_cells"], area_mm2),
+            self.bounds,
+            self.mpp,
+        )
+
+    def within(self, region: Region) -> "Result":
+        """The same nuclei under another region, which the stored tiles must cover."""
+        outlines = region.to_geojson() if region.include or region.exclude else None
+        return replace(self, summary={**self.summary, "region": outlines})
+
+    def scored(self, marker: Marker, stains: Stains, cutoffs: Cutoffs, all_cells: bool) -> "Result":
+        """The same measurements graded anew, with the scores in the summary. Nothing is written."""
+        summary = {
+            **{key: value for key, value in self.summary.items() if key not in _SCORE_KEYS},
+            "marker": marker,
+            "all_cells": all_cells,
+            "stains": stains.model_dump(mode="json"),
+            "settings": {**self.summary["settings"], "cutoffs": cutoffs.model_dump()},
+        }
+        result = replace(self, summary=summary)
+        assert result.scoring
+        summary |= result.scoring.to_json() | {"cells": len(result)}
+        return result
 
     def labels(self, box: Box | None = None, downsample: int = 1) -> NDArray[np.uint32]:
         """Ids as an image, 0 being background. `box` is in pixels of the downsampled image."""
@@ -71,9 +123,11 @@ class Result:
         return self.pyramid_of(self.labels, np.uint32)
 
     def pyramid_of(self, read: Callable[..., NDArray[Any]], dtype: type) -> list[BoxArray]:
+        """At least two levels: napari lets its brush loose on one, and the paint would be lost."""
+        steps = halving_downsamples(self.bounds)
         return [
             BoxArray(partial(read, downsample=d), self.bounds.scaled(1 / d).shape, np.dtype(dtype))
-            for d in halving_downsamples(self.bounds)
+            for d in (steps if len(steps) > 1 else [1, 2])
         ]
 
     def slide_path(self) -> Path | None:

@@ -12,7 +12,6 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -100,10 +99,11 @@ def commit(result: Result, started: float | None = None) -> Result:
             (folder / exporter.file_name).unlink(missing_ok=True)
     if previous and previous != result.store.folder:
         shutil.rmtree(previous, ignore_errors=True)
-    return replace(result, summary=summary)
+    result.summary.update(summary)
+    return result
 
 
 def save_copy(result: Result, out: Path) -> Result:
     with new_store_folder(out, result.summary["slide"]) as store:
         shutil.copytree(result.store.folder, store, dirs_exist_ok=True)
-        return commit(replace(result, folder=store.parent, store=Store(store), scratch=None))
+        return commit(Result(store.parent, dict(result.summary), Store(store)))

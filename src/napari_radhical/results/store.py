@@ -29,23 +29,23 @@ _SQUARES_FROM_MPP = 1.9
 
 
 class TileRecord(NamedTuple):
-    name: str
+    tile: Box  # in pixels of the coarsest level
     nuclei: int
     extent: Box  # of its nuclei, in level-0 pixels
     computed_px: list[int]  # per level
 
     def path(self, folder: Path) -> Path:
-        return folder / f"{self.name}.parquet"
+        return folder / "tile-{}-{}-{}-{}.parquet".format(*self.tile)
 
 
 def write_tile(
-    folder: Path, name: str, outlines: Outlines, columns: Columns, computed_px: list[int]
+    folder: Path, tile: Box, outlines: Outlines, columns: Columns, computed_px: list[int]
 ) -> TileRecord:
     if not len(outlines):
-        return TileRecord(name, 0, Box(0, 0, 0, 0), computed_px)
+        return TileRecord(tile, 0, Box(0, 0, 0, 0), computed_px)
     top, left, bottom, right = (columns[edge] for edge in _EDGES)
     extent = Box(int(top.min()), int(left.min()), int(bottom.max()), int(right.max()))
-    record = TileRecord(name, len(outlines), extent, computed_px)
+    record = TileRecord(tile, len(outlines), extent, computed_px)
     table = to_table(columns)
     for column, runs in zip(_RUN_COLUMNS, (outlines.y, outlines.left, outlines.right), strict=True):
         table = table.append_column(column, to_lists(runs, outlines.first_runs))
@@ -75,7 +75,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.records = [
-            TileRecord(**{**fields, "extent": Box(*fields["extent"])})
+            TileRecord(**fields | {name: Box(*fields[name]) for name in ("tile", "extent")})
             for fields in json.loads((folder / "tiles.json").read_bytes())
         ]
         self._first_rows = np.cumsum([0, *(record.nuclei for record in self.records)])

@@ -27,6 +27,8 @@ _tokens = itertools.count()
 class LazyImage(ABC):
     """One level of a pyramid. It is safe to read from several threads."""
 
+    channels = 3
+
     def __init__(self, height: int, width: int, chunk_shape: tuple[int, int]) -> None:
         self.bounds = Box(0, 0, height, width)
         self.chunk_shape = chunk_shape
@@ -43,10 +45,14 @@ class LazyImage(ABC):
         rgb = self._assemble(box, self._chunk, self._chunks_under(y, x, side_px))
         row_bytes = rgb.strides[0]
         # Seen as one opaque item, a patch's row is copied at once rather than byte by byte.
-        item = np.dtype((np.void, 3 * side_px))
+        item = np.dtype((np.void, self.channels * side_px))
         rows = np.ndarray((rgb.size - item.itemsize + 1,), item, rgb, strides=(1,))
-        corners = (y - box.top).astype(np.intp) * row_bytes + (x - box.left) * 3
+        corners = (y - box.top).astype(np.intp) * row_bytes + (x - box.left) * self.channels
         return rows[corners[:, None] + np.arange(side_px) * row_bytes].view(np.uint8)
+
+    def pixels(self, y: Indices, x: Indices) -> Rgb:
+        """Single pixels, in the shape of `y` and `x` with the channels last."""
+        return self.patches(y.ravel(), x.ravel(), 1).reshape(*y.shape, self.channels)
 
     def _chunks_under(self, y: Indices, x: Indices, side_px: int) -> Callable[[Box], bool]:
         height, width = self.chunk_shape
@@ -71,7 +77,7 @@ class LazyImage(ABC):
         is_needed: Callable[[Box], bool] | None = None,
     ) -> Rgb:
         inside = box.clipped(self.bounds)
-        pixels = np.empty((*box.shape, 3), np.uint8)
+        pixels = np.empty((*box.shape, self.channels), np.uint8)
         if inside != box:
             pixels.fill(WHITE)
         for cell in filter(is_needed, inside.tiles(*self.chunk_shape)):

@@ -33,3 +33,8 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
             f"{path}: it cannot be opened ({error}). Copy or save it again."
         ) from error
     return slide if mpp is None else slide.with_mpp(mpp)
+
+
+def as_slide(slide: Slide | str | Path, mpp: float | None) -> Slide:
+    slide = slide if isinstance(slide, Slide) else open_slide(slide)
+    return slide if mpp is None else slide.with_mpp(mpp)

@@ -16,6 +16,10 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 
 _EXCLUDING_CLASSES = ("exclude", "ignore")
+_NOT_TUMOUR = (
+    *("stroma", "necro", "immune", "lympho", "normal", "benign", "dcis", "lcis", "in situ"),
+    *("artefact", "artifact", "fat", "adipose", "other", "non-tum", "non tum", "control"),
+)
 _CELL_OBJECTS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
 
 
@@ -91,6 +95,11 @@ def read_region(path: str | Path, excluding: tuple[str, ...] = ()) -> Region:
     if not (region.include or region.exclude):
         raise RadhicalError(f"{path}: it outlines no area. Export annotations with closed shapes.")
     return region
+
+
+def read_tumour_region(path: str | Path) -> Region:
+    """Like `read_region`, but what is classed as other than invasive tumour is left out."""
+    return read_region(path, _NOT_TUMOUR)
 
 
 def rectangle(box: Box) -> shapely.Geometry:

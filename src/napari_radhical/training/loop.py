@@ -23,10 +23,10 @@ from napari_radhical.training.crops import CropSource
 from napari_radhical.training.fields import Field
 from napari_radhical.training.imaging import photograph, vary_he
 from napari_radhical.training.losses import cascade_loss
-from napari_radhical.training.recipe import Recipe
+from napari_radhical.training.recipe import MEMBRANE_NETWORK, Recipe
 from napari_radhical.training.replay import Replayed
 from napari_radhical.training.restaining import random_staining, restain
-from napari_radhical.training.targets import LevelBatch, level_batches
+from napari_radhical.training.targets import LevelBatch, level_batches, membrane_batch
 
 _CROP_PX = 320
 _ZOOM = {"he": (0.75, 1.35), "ihc": (0.72, 1.75)}
@@ -49,17 +49,23 @@ def train(
         raise RadhicalError("The training masks mark no nucleus. Check that they are not blank.")
     target = choose_device(device)
     torch.manual_seed(recipe.seed)
-    networks = build_networks(recipe.levels)
+    card = Card(
+        name=out.stem,
+        levels=recipe.levels,
+        membranes=MEMBRANE_NETWORK if recipe.stain == "ihc" else None,
+        presets=dict.fromkeys(get_args(Preset), _untuned_thresholds(recipe)),
+        training={
+            **recipe.model_dump(exclude={"levels"}),
+            "fields": Counter(Path(field.folder).name for field in fields),
+        },
+    )
+    networks = build_networks(card.specs)
     together = nn.ModuleList(networks)
     units = [module for module in together.modules() if isinstance(module, ConvUnit)]
     for unit in units:
         unit.norm = nn.BatchNorm2d(unit.conv.out_channels, momentum=0.03)
     optimiser = _optimiser(prepare(together, target), recipe)
 
-    provenance = {
-        **recipe.model_dump(exclude={"levels"}),
-        "fields": Counter(Path(field.folder).name for field in fields),
-    }
     run = json.dumps([recipe.model_dump(), [field.name for field in fields]])
     checkpoint = out.with_name(out.name + ".checkpoint")
     done = restore_checkpoint(checkpoint, run, together, optimiser)
@@ -89,8 +95,6 @@ def train(
 
     for unit in units:
         _fold(unit)
-    presets = dict.fromkeys(get_args(Preset), _untuned_thresholds(recipe))
-    card = Card(name=out.stem, levels=recipe.levels, presets=presets, training=provenance)
     save_model(card, networks, out)
     checkpoint.unlink(missing_ok=True)
 
@@ -98,8 +102,12 @@ def train(
 @torch.no_grad()
 def random_batch(source: CropSource, recipe: Recipe) -> list[LevelBatch]:
     crops = source.random(recipe.mosaic_side**2, _CROP_PX, _ZOOM[recipe.stain])
-    od = vary_he(crops) if recipe.stain == "he" else restain(crops, random_staining(crops))
-    return level_batches(crops, photograph(od, crops), [spec.mpp for spec in recipe.levels])
+    mpps = [spec.mpp for spec in recipe.levels]
+    if recipe.stain == "he":
+        return level_batches(crops, photograph(vary_he(crops), crops), mpps)
+    od, membranes = restain(crops, random_staining(crops))
+    batches = level_batches(crops, photograph(od, crops), mpps)
+    return [*batches, membrane_batch(membranes, batches, MEMBRANE_NETWORK.mpp)]
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ from napari_radhical.training.targets import COVERAGE, TRUST, VOTE_SUM, LevelBat
 
 _REFINED_SHARE = 0.12  # of the last dense level's pixels, at each fine level
 _VOTE_WEIGHT = 1.5
+_MEMBRANE_WEIGHT = 3.0
 
 
 def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> Tensor:
@@ -30,7 +31,8 @@ def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> 
             y, x = index // batch.truth.shape[1], index % batch.truth.shape[1]
             outputs = outputs[network.rows(y, x, batch.truth.shape[1])].float()
             refined_count = round(len(outputs) * _REFINED_SHARE)
-            losses.append(_level_loss(outputs, batch.truth.flatten(0, 1)))
+            loss_of = _membrane_loss if batch.truth.shape[2] == 1 else _level_loss
+            losses.append(loss_of(outputs, batch.truth.flatten(0, 1)))
         else:
             chosen = _mostly_undecided(outputs.detach(), refined_count)
             outputs, y, x = _refine(network, image, outputs[chosen], y[chosen], x[chosen])
@@ -53,6 +55,10 @@ def _refine(
     child = torch.arange(4, device=y.device)
     children_y, children_x = 2 * y[:, None] + child // 2, 2 * x[:, None] + child % 2
     return outputs.flatten(0, 1), children_y.flatten(), children_x.flatten()
+
+
+def _membrane_loss(outputs: Tensor, truth: Tensor) -> Tensor:
+    return _MEMBRANE_WEIGHT * binary_cross_entropy_with_logits(outputs[:, SOME], truth[:, 0])
 
 
 def _level_loss(outputs: Tensor, truth: Tensor) -> Tensor:

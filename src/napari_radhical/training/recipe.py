@@ -16,6 +16,7 @@ DEFAULT_LEVELS: tuple[LevelSpec, ...] = (
     RefinerSpec(mpp=0.5, patch_px=6, hidden=48, channels=8),
     RefinerSpec(mpp=0.25, patch_px=4, hidden=24),
 )
+MEMBRANE_NETWORK = DenseSpec(mpp=0.5, widths=(16, 32), encoder_convs=(2, 2), decoder_convs=(1,))
 
 
 class Recipe(Frozen):

@@ -59,7 +59,7 @@ def random_staining(crops: Crops) -> Staining:
         return stained * typical.flatten(1) * (torch.randn_like(draws) * spread.flatten(1)).exp()
 
     pattern = uniform(od, 0, 1)
-    is_nuclear, is_membranous = pattern < 0.64, pattern > 0.72
+    is_nuclear, is_membranous = pattern < 0.6, pattern > 0.72
     nuclear = some_cells(
         uniform(od, -0.05, 1.15) * is_nuclear, log_uniform(od, 0.3, 2.2), uniform(od, 0.1, 0.8)
     ).clamp(max=3)
@@ -68,7 +68,7 @@ def random_staining(crops: Crops) -> Staining:
     strength = torch.where(is_sheet, uniform(od, 0.8, 1.8), log_uniform(od, 0.12, 1.8))
     share = (uniform(od, 0.4, 1.4) + is_sheet) * ~is_nuclear
     around = some_cells(share, strength, uniform(od, 0.05, 0.4))
-    in_cytoplasm = torch.where(is_membranous, uniform(od, 0.02, 0.55), uniform(od, 0.3, 0.6))
+    in_cytoplasm = torch.where(is_membranous, uniform(od, 0.02, 0.55), uniform(od, 0.3, 0.7))
     in_cytoplasm = torch.where(is_sheet, uniform(od, 0.3, 0.9), in_cytoplasm)
     bleeding = sometimes(od, 0.4, 0.05, 0.6).flatten(1)
     return Staining(
@@ -85,8 +85,11 @@ def random_staining(crops: Crops) -> Staining:
     )
 
 
-def restain(crops: Crops, staining: Staining) -> Tensor:
-    """Optical density in R, G and B. Fields with no nuclei, like dusty glass, stay as is."""
+def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
+    """Optical density in R, G and B, and the part of the DAB that is membrane.
+
+    Fields with no nuclei, such as dusty glass, stay as they are.
+    """
     od = crops.od
     # Haematoxylin absorbs red and eosin hardly does; both absorb green.
     chromatin = (od[:, :1] / crops.nuclear_od[:, :1]).clamp(0, 2.5)
@@ -106,13 +109,15 @@ def restain(crops: Crops, staining: Staining) -> Tensor:
 
     beyond_cell_um = crops.distance_um - staining.cell_radius_um - 0.8 * smooth_noise(od, 24)
     cytoplasm = (-beyond_cell_um / 0.6).sigmoid() * (0.35 + tissue).clamp(max=1)
-    cytoplasm = cytoplasm * (smooth_noise(od, 4) * uniform(od, 0.05, 0.45)).exp()
+    patchiness = smooth_noise(od, 20) * uniform(od, 0, 0.5)
+    cytoplasm = cytoplasm * (smooth_noise(od, 4) * uniform(od, 0.05, 0.45) + patchiness).exp()
     uncovered = 1 - nucleus * (1 - staining.veil)
     diffuse = blur(crops.per_nucleus(staining.cytoplasm_dab), uniform(od, 1, 4)) * cytoplasm
     dab += (diffuse + staining.background_dab * tissue.sqrt()) * uncovered
     debris = smooth_noise(od, 10) + 0.5 * smooth_noise(od, 4) - uniform(od, 2.4, 3.2)
     dab += debris.clamp(0, 0.4) * sometimes(od, 0.25, 0.5, 3) * (1 - nucleus)
-    dab += _membranes(crops, staining, borders, beyond_cell_um)
+    membranes = _membranes(crops, staining, borders, beyond_cell_um)
+    dab += membranes
 
     variety = (torch.randn_like(staining.nuclear_dab) * uniform(od, 0.05, 0.4).flatten(1)).exp()
     in_nuclei = crops.per_nucleus(variety) * (-nuclear_dab * uniform(od, 0, 2.5)).exp()
@@ -120,8 +125,9 @@ def restain(crops: Crops, staining: Staining) -> Tensor:
     haematoxylin = chromatin ** uniform(od, 0.7, 1.4) * in_stroma.lerp(in_nuclei, nucleus)
     haematoxylin += tissue * sometimes(od, 0.6, 0, 0.6) * (1 - 0.7 * nucleus)
     stained = haematoxylin * staining.haematoxylin * staining.haematoxylin_vector
-    stained = (stained + dab * staining.dab_vector) * (1 - _vacuoles(crops))
-    return torch.where(crops.has_nuclei, stained, od)
+    solid = 1 - _vacuoles(crops)
+    stained = (stained + dab * staining.dab_vector) * solid
+    return torch.where(crops.has_nuclei, stained, od), membranes * solid * crops.has_nuclei
 
 
 def _vacuoles(crops: Crops) -> Tensor:

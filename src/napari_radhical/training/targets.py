@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from napari_radhical.networks.outputs import VOTE_UNIT_UM
+from napari_radhical.networks.outputs import MEMBRANE_UNIT_OD, VOTE_UNIT_UM
 from napari_radhical.training.crops import CROP_MPP, Crops
 from napari_radhical.training.imaging import compress
 from napari_radhical.training.randomness import sometimes
@@ -37,6 +37,13 @@ def level_batches(crops: Crops, rgb: Tensor, level_mpps: list[float]) -> list[Le
         level_truth = _mosaic(avg_pool2d(truth, factor))[0].permute(1, 2, 0)
         batches.append(LevelBatch(_mosaic(level_rgb), level_truth))
     return batches
+
+
+def membrane_batch(membranes: Tensor, batches: list[LevelBatch], mpp: float) -> LevelBatch:
+    """The membranes' density, under the images of the level that has their pixel size."""
+    density = _mosaic(avg_pool2d(membranes, round(mpp / CROP_MPP)))
+    rgb = next(batch.rgb for batch in batches if batch.rgb.shape[2:] == density.shape[2:])
+    return LevelBatch(rgb, 1 - (-density[0].permute(1, 2, 0) / MEMBRANE_UNIT_OD).exp())
 
 
 def _votes(crops: Crops, mask: Tensor) -> Tensor:

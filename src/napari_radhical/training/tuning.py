@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_radhical.analysis.execution import map_tiles
-from napari_radhical.analysis.segmenting import TILE_UM
+from napari_radhical.analysis.jobs import TILE_UM
 from napari_radhical.cascade.answers import Memo
 from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
@@ -19,8 +19,13 @@ from napari_radhical.settings import Preset, Thresholds
 from napari_radhical.training.fields import Field
 from napari_radhical.training.metrics import Agreement, agreement
 
-# Each preset's allowed loss, as a multiple of the one that the user states.
-_LOSS_FACTORS: dict[Preset, float] = {"thorough": 0.25, "balanced": 1, "fast": 3}
+# Per preset: its loss as a multiple of the allowed one, and how many candidates it may try.
+# Thorough stops early, to keep a margin for tissue unlike the fields that it was tuned on.
+_PRESETS: dict[Preset, tuple[float, int]] = {
+    "thorough": (0.25, 6),
+    "balanced": (1, 11),
+    "fast": (3, 14),
+}
 # From cautious to bold, and never past the point where the network believes the opposite.
 _CANDIDATES = {
     "accept": [1, 0.99, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5],
@@ -90,16 +95,18 @@ def tune(
     if not trial(naive).nucleus_f:
         raise RadhicalError(f"The model {model.card.name} finds no marked nucleus. Train it more.")
     presets = {
-        name: _search(model, naive, allowed_loss * factor, lambda t: trial(t).loss(trial(naive)))
-        for name, factor in _LOSS_FACTORS.items()
+        name: _search(
+            model, naive, allowed_loss * factor, reach, lambda t: trial(t).loss(trial(naive))
+        )
+        for name, (factor, reach) in _PRESETS.items()
     }
-    scores = {name: trial(t)._asdict() for name, t in {"naive": naive, **presets}.items()}
+    scores = {name: trial(t)._asdict() for name, t in [("naive", naive), *presets.items()]}
     record = {"allowed_loss": allowed_loss, "fields": len(judges), **scores}
     return model.card.changed(presets=presets, tuning=record)
 
 
 def _search(
-    model: Model, naive: Thresholds, allowed: float, loss: Callable[[Thresholds], float]
+    model: Model, naive: Thresholds, allowed: float, reach: int, loss: Callable[[Thresholds], float]
 ) -> Thresholds:
     """Level by level, the boldest value of each threshold within its share of the loss."""
     steps = [
@@ -112,7 +119,7 @@ def _search(
     weights = np.cumsum([1.0 if level else _FIRST_GATE_WEIGHT for level, _ in steps])
     best = naive
     for (level, name), weight in zip(steps, weights, strict=True):
-        options = [best.with_gate(level, **{name: value}) for value in _CANDIDATES[name]]
+        options = [best.with_gate(level, **{name: value}) for value in _CANDIDATES[name][:reach]]
         budget = allowed * weight / weights[-1]
         best = options[bisect_left(options, budget, lo=1, key=loss) - 1]
     return best

@@ -1,0 +1,80 @@
+"""An IHC slide through the cascade, the measurements and the clinical rules."""
+
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari_radhical.analysis.execution import Control
+from napari_radhical.analysis.jobs import Job, Measurer
+from napari_radhical.clinical.markers import Marker, marker_named
+from napari_radhical.errors import RadhicalError
+from napari_radhical.ihc.measuring import Sampler, measure_nuclei
+from napari_radhical.ihc.membranes import MembraneMeasurer
+from napari_radhical.ihc.settings import ScoreSettings, Stains
+from napari_radhical.ihc.stains import estimate_stains
+from napari_radhical.networks.model import model_for
+from napari_radhical.results.result import Result
+from napari_radhical.results.saving import commit
+from napari_radhical.slides.opening import as_slide
+from napari_radhical.slides.regions import Region, read_tumour_region
+from napari_radhical.slides.slide import Slide
+
+
+def score(
+    slide: Slide | str | Path,
+    marker: str,
+    out: str | Path | None = None,
+    *,
+    mpp: float | None = None,
+    region: Region | str | Path | None = None,
+    all_cells: bool = False,
+    settings: ScoreSettings | None = None,
+    control: Control | None = None,
+    **changes: Any,
+) -> Result:
+    """Grade the cells of an ER, PR, Ki67 or HER2 stain. The scores are in `result.summary`.
+
+    A final status needs a tumour `region`, or `all_cells`: your word that all cells are tumour.
+    The other arguments are those of `segment`.
+    """
+    if (known_marker := marker_named(marker)) is None:
+        raise RadhicalError(f"{marker!r} is not a marker. Use er, pr, ki67 or her2.")
+    settings = (settings or ScoreSettings()).changed(**changes)
+    model_for(settings)
+    started = time.perf_counter()
+    job = job_for(as_slide(slide, mpp), known_marker, settings)
+    stains = settings.stains or estimate_stains(job.cascade.slide)
+    region = read_tumour_region(region) if isinstance(region, str | Path) else region
+    with job.run(out, region or Region(), control or Control()) as result:
+        return commit(result.scored(known_marker, stains, settings.cutoffs, all_cells), started)
+
+
+def rescore(
+    earlier: Result,
+    slide: Slide,
+    region: Region,
+    all_cells: bool,
+    settings: ScoreSettings,
+    control: Control,
+) -> Result:
+    """Under another region, stains or cut-offs. Only area that is new goes through the networks."""
+    marker, started = earlier.summary["marker"], time.perf_counter()
+    job = job_for(slide, marker, settings)
+    stains = settings.stains or Stains(**earlier.summary["stains"])
+    if not job.plan(region, earlier.store):
+        return earlier.within(region).scored(marker, stains, settings.cutoffs, all_cells)
+    with job.run(None, region, control, earlier.store) as result:
+        return commit(result.scored(marker, stains, settings.cutoffs, all_cells), started)
+
+
+def job_for(slide: Slide, marker: Marker | None, settings: ScoreSettings) -> Job:
+    """A job that also measures what the marker needs."""
+    job = Job.of(slide, settings)
+    if marker is None:
+        return job
+    measurers: list[Measurer] = [partial(measure_nuclei, Sampler.of(job.cascade))]
+    if marker == "her2":
+        measurers.append(MembraneMeasurer(job.cascade))
+    return replace(job, measurers=tuple(measurers))

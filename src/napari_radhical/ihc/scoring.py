@@ -1,0 +1,63 @@
+"""One slide's cells, graded and counted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_radhical.cascade.outlines import Columns
+from napari_radhical.clinical.assessment import CLASSES, Assessment, Basis
+from napari_radhical.clinical.markers import Marker
+from napari_radhical.geometry import Box
+from napari_radhical.ihc.grading import UNMEASURED, Grader, Grades
+from napari_radhical.ihc.hotspots import CellDensity
+from napari_radhical.ihc.settings import Cutoffs
+
+NOT_COUNTED = UNMEASURED + 1  # the grade of a cell outside the region
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    marker: Marker
+    columns: Columns
+    grader: Grader
+    cutoffs: Cutoffs
+    counted: NDArray[np.bool_]
+    basis: Basis
+    bounds: Box
+    mpp: float
+
+    def with_cutoffs(self, cutoffs: Cutoffs) -> "Scoring":
+        return replace(self, cutoffs=cutoffs)
+
+    @cached_property
+    def grades(self) -> Grades:
+        return np.maximum(self.grader.grades(self.cutoffs), ~self.counted * np.uint8(NOT_COUNTED))
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        counts = [int(np.count_nonzero(self.grades == grade)) for grade in range(NOT_COUNTED)]
+        graded = tuple(counts[: len(CLASSES[self.marker])])
+        return Assessment(self.marker, graded, self.basis, counts[UNMEASURED])
+
+    @cached_property
+    def density(self) -> CellDensity:
+        scored = self.grades < UNMEASURED
+        x, y = self.columns["x"][scored], self.columns["y"][scored]
+        return CellDensity.of(x, y, self.grades[scored] > 0, self.bounds, self.mpp)
+
+    def class_names(self) -> list[str]:
+        """By grade. The contract's name for a cell that is left out is `other`."""
+        names = CLASSES[self.marker]
+        return [*names, *["other"] * (NOT_COUNTED + 1 - len(names))]
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self.assessment.to_json()
+        if self.marker == "ki67":
+            fields["hotspots"] = [
+                {**box._asdict(), "positive": count, "cells": cells, "percent": 100 * count / cells}
+                for box, count, cells in self.density.hotspots()
+            ]
+        return fields

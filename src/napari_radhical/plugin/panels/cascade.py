@@ -1,0 +1,185 @@
+"""The Cascade panel: see how nuclei are found, tune it, and run it."""
+
+from typing import Any, get_args
+
+from napari_radhical.cascade import overlays
+from napari_radhical.cascade.levels import Cascade
+from napari_radhical.errors import RadhicalError
+from napari_radhical.networks.model import bundled_models
+from napari_radhical.plugin.panels.base import Panel
+from napari_radhical.plugin.session import Session
+from napari_radhical.plugin.widgets.basics import (
+    Choice,
+    Swatch,
+    Text,
+    Tick,
+    ask_for_file,
+    ask_for_folder,
+    button,
+    caption,
+    column,
+    duration_text,
+    heading,
+    row,
+)
+from napari_radhical.plugin.widgets.level_sliders import LevelSliders, level_name
+from napari_radhical.plugin.widgets.progress_row import ProgressRow
+from napari_radhical.plugin.widgets.region_box import RegionBox
+from napari_radhical.plugin.widgets.slide_box import SlideBox
+from napari_radhical.settings import Preset
+from napari_radhical.slides.regions import Region, read_region
+
+_MODEL_TITLES = {"he": "H&E", "ihc": "IHC (DAB)"}
+_LEGEND = {
+    "None": overlays.REJECTED,
+    "Look closer": overlays.UNDECIDED,
+    "Nucleus": overlays.ACCEPTED,
+}
+
+
+class CascadePanel(Panel):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        studio, live, guarded = self.studio, self.studio.live, self.workspace.guarded
+        self.slide_box = SlideBox(studio)
+        self.model = Choice(
+            "The stain that the networks were trained for.", guarded(self._pick_model)
+        )
+        self.live = Tick(
+            "Live",
+            "Analyse the view in the background, wherever you pan.",
+            lambda on: live.show(show_overlay=on),
+        )
+        self.level = Choice("Which level's colours to show.", lambda level: live.show(level=level))
+        self.display = Choice(
+            "Decisions are what the thresholds make of the network's probabilities.",
+            lambda on: live.show(show_probabilities=on),
+        )
+        self.zoom_hint = Text()
+        self.preset = Choice(
+            "Fast looks closer at fewer pixels; thorough at more.", self._pick_preset
+        )
+        self.reset_button = button(
+            "Reset",
+            "Put the sliders back to the preset.",
+            lambda: self.workspace.change_settings(thresholds=None),
+        )
+        self.levels = LevelSliders(studio)
+        self.estimate = Text()
+        self.region_box = RegionBox(studio, "Include", read_region)
+        self.run_buttons = {
+            scope: button(scope.capitalize(), tip, guarded(lambda s=scope: self._run(s)))
+            for scope, tip in {
+                "view": "Find the nuclei of what is on screen.",
+                "regions": "Find the nuclei inside the drawn regions.",
+                "whole slide": "Find every nucleus, whatever is drawn.",
+            }.items()
+        }
+        self.progress = ProgressRow(studio.segmenter.background, studio.segmenter.background.cancel)
+        self.outcome = Text()
+        self.save_button = button(
+            "Save…", "Store the nuclei and their table in a folder.", guarded(self._save)
+        )
+        legend = [part for name, rgb in _LEGEND.items() for part in (Swatch(rgb), caption(name))]
+        self._analysis = column(
+            row(caption("Stain"), self.model),
+            heading("See how nuclei are found"),
+            row(self.live, self.level, self.display),
+            row(*legend),
+            self.zoom_hint,
+            heading("Trade care for speed"),
+            row(self.preset, self.reset_button),
+            self.levels,
+            self.estimate,
+            heading("Find nuclei in"),
+            self.region_box,
+            row(*self.run_buttons.values()),
+        )
+        self.lay_out(
+            self.slide_box,
+            self._analysis,
+            footer=(self.progress, row(self.outcome, self.save_button)),
+        )
+        for signal in (
+            live.updated,
+            studio.segmenter.updated,
+            studio.segmenter.background.busy_changed,
+            self.workspace.switched,
+        ):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _pick_model(self, model: str | None) -> None:
+        try:
+            chosen = model or ask_for_file(self, "Open a model", "Models (*.safetensors)")
+            if chosen:
+                self.workspace.change_settings(model=str(chosen), thresholds=None)
+        finally:
+            self._refresh()
+
+    def _pick_preset(self, preset: Preset | None) -> None:
+        if preset:
+            self.workspace.change_settings(preset=preset, thresholds=None)
+
+    def _run(self, scope: str) -> None:
+        session, view = self.workspace.session, self.workspace.view()
+        assert session
+        region = session.region() if scope == "regions" else Region()
+        if scope == "regions" and not (region.include or region.exclude):
+            raise RadhicalError("No region is drawn yet. Press Draw, and drag around an area.")
+        if scope == "view":
+            if view is None:
+                raise RadhicalError("None of the slide is on screen. Pan back to it.")
+            region = Region.from_box(view.box)
+        self.studio.segmenter.run(session, region)
+
+    def _save(self) -> None:
+        session = self.workspace.session
+        if session and session.nuclei is not None and (out := ask_for_folder(self, "Save in")):
+            self.workspace.message.emit(f"Saved in {session.nuclei.save(out).folder}")
+
+    def _refresh(self, *_: object) -> None:
+        session, live = self.workspace.session, self.studio.live
+        ready = session if session and not session.obstacle() else None
+        self._analysis.setEnabled(ready is not None)
+        mpps = [level.mpp for level in Cascade.of(ready.slide, ready.model).levels] if ready else []
+        self.levels.refresh(mpps, ready.thresholds if ready else None)
+        self.live.show_state(live.show_overlay)
+        names = [(level_name(mpp), level) for level, mpp in enumerate(mpps)]
+        self.level.offer([("Follow zoom", None), *names], live.level)
+        self.display.offer([("Decisions", False), ("Probabilities", True)], live.show_probabilities)
+        is_coarse = bool(live.frame and live.frame.is_final and live.frame.ids is None)
+        self.zoom_hint.say("Zoom in for the finer levels and the nuclei." if is_coarse else "")
+        seconds = live.estimate_s
+        estimate = "…" if seconds is None else f"about {duration_text(seconds)}"
+        self.estimate.say(f"Whole slide: {estimate}" if ready and live.show_overlay else "")
+        for run_button in self.run_buttons.values():
+            run_button.setEnabled(not self.studio.segmenter.background.busy)
+        self.outcome.say(_outcome_text(session))
+        self.save_button.setVisible(bool(session and session.nuclei is not None))
+        if session:
+            self._show_settings(session)
+
+    def _show_settings(self, session: Session) -> None:
+        settings = session.settings
+        models = {name: _MODEL_TITLES.get(name, name) for name in bundled_models()}
+        models.setdefault(settings.model, session.model.card.name)
+        options = [(title, name) for name, title in models.items()]
+        self.model.offer([*options, ("From a file…", None)], settings.model)
+        presets = [(name.capitalize(), name) for name in get_args(Preset)]
+        is_own = session.thresholds != session.model.card.presets[settings.preset]
+        self.preset.offer(
+            presets + [("Your own", None)] * is_own, None if is_own else settings.preset
+        )
+        self.reset_button.setEnabled(is_own)
+
+
+def _outcome_text(session: Session | None) -> str:
+    if session is None or session.nuclei is None:
+        return ""
+    result = session.nuclei
+    where = "the chosen area" if result.summary["region"] else "the whole slide"
+    stale = "" if session.is_current(result) else " Out of date: run again."
+    return (
+        f"{result.summary['cells']:,} nuclei in {where}, {result.summary['seconds']:.1f} s.{stale}"
+    )

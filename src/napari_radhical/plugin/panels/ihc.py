@@ -1,0 +1,174 @@
+"""The IHC panel: pick the marker, outline the tumour, and read the score."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtWidgets import QFileDialog
+from superqt import QCollapsible
+
+from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.ihc.settings import Cutoffs, ScoreSettings
+from napari_radhical.plugin.hovering import describe_cell_at
+from napari_radhical.plugin.panels.base import Panel
+from napari_radhical.plugin.session import Session
+from napari_radhical.plugin.widgets.basics import (
+    Choice,
+    Text,
+    Tick,
+    ask_for_file,
+    ask_for_folder,
+    button,
+    caption,
+    column,
+    heading,
+    row,
+)
+from napari_radhical.plugin.widgets.cutoff_box import CutoffBox
+from napari_radhical.plugin.widgets.progress_row import ProgressRow
+from napari_radhical.plugin.widgets.region_box import RegionBox
+from napari_radhical.plugin.widgets.score_card import ScoreCard
+from napari_radhical.plugin.widgets.slide_box import SlideBox
+from napari_radhical.plugin.widgets.stain_box import StainBox
+from napari_radhical.slides.regions import read_tumour_region
+
+_PRESET_FILTER = "Lab presets (*.json)"
+
+
+class IhcPanel(Panel):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        studio, workspace = self.studio, self.workspace
+        scorer, live, guarded = studio.scorer, studio.live, workspace.guarded
+        self.slide_box = SlideBox(studio)
+        self.marker = Choice("The antibody that this slide was stained with.", self._pick_marker)
+        self.preview = Tick(
+            "Preview",
+            "Grade the cells on screen, wherever you pan.",
+            lambda on: live.show(show_grades=on),
+        )
+        self.region_box = RegionBox(studio, "Tumour", read_tumour_region)
+        self.all_cells = Tick(
+            "All cells are tumour",
+            "Stroma falsifies a score. Tick this only if there is next to none.",
+            lambda on: scorer.set_all_cells(self._session, on),
+        )
+        self.run_button = button(
+            "Score",
+            "Grade every cell of the tumour, or of the slide if none is outlined.",
+            guarded(lambda: scorer.run(self._session)),
+        )
+        self.progress = ProgressRow(scorer.background, scorer.cancel)
+        self.card = ScoreCard()
+        self.heat_map = Tick(
+            "Heat map",
+            "The index among the nearest hundred cells; yellow is highest.",
+            self._show_heat_map,
+        )
+        self.cutoff_box = CutoffBox(workspace)
+        self.reset_button = button(
+            "Reset",
+            "Put the cut-offs back to the defaults.",
+            lambda: workspace.change_settings(cutoffs=Cutoffs()),
+        )
+        self.stain_box = StainBox(workspace)
+        self.load_preset_button = button(
+            "Load preset…", "Use your lab's settings.", guarded(self._load_preset)
+        )
+        self.save_preset_button = button(
+            "Save preset…",
+            "Keep these settings, also for --lab-preset.",
+            guarded(self._save_preset),
+        )
+        self.save_button = button(
+            "Save…", "Store the cells and the score in a folder.", guarded(self._save)
+        )
+        self.hovered = Text(" ")
+        self.hovered.setFixedHeight(3 * self.hovered.fontMetrics().lineSpacing())
+        stains = QCollapsible("Stain colours")
+        stains.addWidget(self.stain_box)
+        stains.layout().setContentsMargins(0, 0, 0, 0)
+        self._marker_row = row(caption("Marker"), self.marker, self.preview)
+        self._scoring = column(
+            self.region_box,
+            row(self.all_cells, self.run_button, self.save_button),
+            self.card,
+            self.heat_map,
+            heading("Cut-offs"),
+            self.cutoff_box,
+            row(self.reset_button, self.load_preset_button, self.save_preset_button),
+            stains,
+        )
+        self.lay_out(
+            self.slide_box, self._marker_row, self._scoring, footer=(self.progress, self.hovered)
+        )
+        for signal in (live.updated, scorer.updated, workspace.switched):
+            signal.connect(self._refresh)
+        workspace.pointed.connect(self._show_hovered)
+        self._refresh()
+
+    @property
+    def _session(self) -> Session:
+        assert self.workspace.session, "the controls are disabled without a slide"
+        return self.workspace.session
+
+    def _pick_marker(self, marker: Marker | None) -> None:
+        self.workspace.message.emit("")
+        self.studio.scorer.set_marker(self._session, marker)
+        self.studio.live.show(show_overlay=False, show_grades=marker is not None)
+
+    def _show_heat_map(self, visible: bool) -> None:
+        if "heat" in self._session.layers:
+            self._session.layers["heat"].visible = visible
+
+    def _load_preset(self) -> None:
+        if path := ask_for_file(self, "Load a lab preset", _PRESET_FILTER):
+            self.workspace.use_lab_preset(ScoreSettings.load(path))
+
+    def _save_preset(self) -> None:
+        name = QFileDialog.getSaveFileName(self, "Save a lab preset", "lab.json", _PRESET_FILTER)[0]
+        if name:
+            self._session.settings.save(Path(name))
+
+    def _save(self) -> None:
+        if out := ask_for_folder(self, "Save in"):
+            self.workspace.message.emit(
+                f"Saved in {self._session.graded_result().save(out).folder}"
+            )
+
+    def _show_hovered(self, world: Any) -> None:
+        session = self.workspace.session
+        if session and session.marker and self.isVisible():
+            self.hovered.setText(describe_cell_at(session, self.studio.live, world))
+
+    def _refresh(self) -> None:
+        session, live = self.workspace.session, self.studio.live
+        marker = session.marker if session else None
+        self._marker_row.setEnabled(bool(session and not session.obstacle()))
+        self.marker.offer([("Choose…", None), *((n, m) for m, n in MARKER_NAMES.items())], marker)
+        self.preview.show_state(live.show_grades)
+        self.preview.setEnabled(marker is not None)
+        self._scoring.setVisible(bool(session and marker and not session.obstacle()))
+        if session is None or marker is None:
+            return
+        score, is_running = session.score, self.studio.scorer.is_queued(session)
+        is_current = session.score_is_current()
+        notice = (
+            "Scoring…"
+            if is_running
+            else "Out of date: press Score."
+            if score and not is_current
+            else ""
+        )
+        if not (score or notice) and live.frame and live.frame.is_final and not live.scoring:
+            notice = "Zoom in for a preview, or press Score."
+        assessment = score.scoring.assessment if score else None
+        self.card.refresh(marker, assessment, (score and score.hotspots) or [], notice)
+        self.all_cells.show_state(session.all_cells)
+        self.run_button.setEnabled(not (is_running or is_current))
+        self.save_button.setEnabled(is_current)
+        self.heat_map.setVisible("heat" in session.layers)
+        self.heat_map.show_state("heat" in session.layers and session.layers["heat"].visible)
+        self.cutoff_box.refresh(
+            marker, session.settings.cutoffs, score.scoring if score else live.scoring
+        )
+        self.stain_box.refresh(session.stains, session.settings.stains is not None)

@@ -1,0 +1,79 @@
+"""The Shapes layers that say which part of a slide counts."""
+
+from typing import Any
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_radhical.plugin.session import Layer, Session
+from napari_radhical.plugin.shapes import as_vertices
+from napari_radhical.plugin.slide_layers import placement
+from napari_radhical.plugin.workspace import Workspace
+from napari_radhical.slides.regions import Region
+
+REGION_ROLES = ("include", "exclude")
+_STYLES = {
+    "include": ("Include", "#00a86b"),
+    "exclude": ("Exclude", "#202020"),
+    "ruler": ("Ruler", "#0050ff"),
+}
+_EDGE_SCREEN_PX = 2.5
+
+
+class Regions(QObject):
+    changed = Signal(object)  # session
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        workspace.layer_lost.connect(self._on_layer_lost)
+
+    def draw(self, role: str, mode: str = "add_polygon_lasso") -> None:
+        """Hand the user the drawing tool on the layer of this role."""
+        if session := self._workspace.session:
+            layer = self._layer(session, role)
+            layer.visible, layer.current_edge_width = True, self._edge_width()
+            self._workspace.viewer.layers.selection.active = layer
+            layer.mode = mode
+
+    def use(self, role: str, layer: Layer | None) -> None:
+        """Take any Shapes layer for a role, or none."""
+        if session := self._workspace.session:
+            for other in REGION_ROLES:
+                if other == role or session.layers.get(other) is layer:
+                    session.layers.pop(other, None)
+            if layer is not None:
+                session.layers[role] = layer
+                layer.events.data.connect(self._on_edited)
+            self.changed.emit(session)
+
+    def add(self, session: Session, region: Region) -> None:
+        for role, geometries in zip(REGION_ROLES, (region.include, region.exclude), strict=True):
+            if geometries:
+                layer = self._layer(session, role)
+                with layer.events.data.blocker(self._on_edited):
+                    layer.add_polygons(as_vertices(geometries), edge_width=self._edge_width())
+                layer.selected_data = set()
+        self.changed.emit(session)
+
+    def _layer(self, session: Session, role: str) -> Layer:
+        if role not in session.layers:
+            name, colour = _STYLES[role]
+            options = {"name": name, "ndim": 2, "opacity": 1.0, **placement(session.slide.mpp)}
+            layer = self._workspace.put_layer(session, role, (None, options, "shapes"))
+            layer.current_edge_color, layer.current_face_color = colour, "transparent"
+            layer.events.data.connect(self._on_edited)
+        return session.layers[role]
+
+    def _edge_width(self) -> float:
+        view = self._workspace.view()
+        return max(1.0, _EDGE_SCREEN_PX * view.screen_px) if view else 1.0
+
+    def _on_edited(self, event: Any) -> None:
+        if str(getattr(event, "action", "changed")).endswith("ed"):  # not "adding" and the like
+            for session in self._workspace.sessions:
+                if any(session.layers.get(role) is event.source for role in REGION_ROLES):
+                    self.changed.emit(session)
+
+    def _on_layer_lost(self, session: Session, role: str) -> None:
+        if role in REGION_ROLES:
+            self.changed.emit(session)

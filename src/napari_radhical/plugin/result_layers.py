@@ -1,0 +1,112 @@
+"""A result as napari layers. They only read finished work, so panning never runs a network."""
+
+import threading
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from cachetools import LRUCache, cached
+from numpy.typing import NDArray
+
+from napari_radhical.geometry import Box
+from napari_radhical.ihc.grading import UNMEASURED, ridge_steps
+from napari_radhical.ihc.membranes import membrane_lines
+from napari_radhical.ihc.scoring import Scoring
+from napari_radhical.plugin.palette import grade_colormap
+from napari_radhical.plugin.reader import LayerData
+from napari_radhical.plugin.slide_layers import HANDLE_KEY, Handle, placement, slide_layer
+from napari_radhical.results.result import Result, open_result
+from napari_radhical.slides.opening import open_slide
+
+_MEMBRANES_UP_TO_MPP = 1.1
+_MEMBRANE_UM, _CELL_RADIUS_UM = 0.9, 32
+_CACHED_PX = 24_000_000
+_SHIFT = 3  # OpenCV takes coordinates in eighths of a pixel.
+
+
+def grade_table(grades: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """From ids to labels: one more than the grade, and 0 for a cell that is not counted."""
+    return np.concatenate([np.zeros(1, np.uint8), (grades + 1) * (grades <= UNMEASURED)])
+
+
+class GradeImages:
+    """Label images of grades. Setting `scoring` recolours them from cached ids."""
+
+    def __init__(self, result: Result, scoring: Scoring) -> None:
+        self.result = result
+        ids = partial(result.store.ids, mpp=result.mpp)
+        self._ids = cached(
+            LRUCache(_CACHED_PX, lambda image: min(image.size, _CACHED_PX)), lock=threading.Lock()
+        )(ids)
+        self.regrade(scoring)
+
+    def regrade(self, scoring: Scoring) -> None:
+        self._scoring, self._table = scoring, grade_table(scoring.grades)
+
+    def nuclei(self, box: Box, downsample: int) -> NDArray[np.uint8]:
+        return self._table.take(self._ids(box, downsample))
+
+    def membranes(self, box: Box, downsample: int) -> NDArray[np.uint8]:
+        scoring = self._scoring
+        canvas = np.zeros(box.shape, np.uint8)
+        near = box.scaled(downsample).grown(round(_CELL_RADIUS_UM / scoring.mpp))
+        if downsample * scoring.mpp <= _MEMBRANES_UP_TO_MPP or downsample == 1:
+            for _, tile in self.result.store.rows_near(near):
+                inside = near.holds(scoring.columns["y"][tile], scoring.columns["x"][tile])
+                draw_membranes(
+                    canvas, box, downsample, scoring, np.flatnonzero(inside) + tile.start
+                )
+        return canvas
+
+    def layers(self) -> dict[str, LayerData]:
+        marker = self._scoring.marker
+        images = {"grades": ("Cells by grade", self.nuclei)}
+        if marker == "her2":
+            images["membranes"] = ("Membranes", self.membranes)
+        return {
+            role: _labels(self.result, read, np.uint8, name, colormap=grade_colormap(marker))
+            for role, (name, read) in images.items()
+        }
+
+
+def draw_membranes(
+    canvas: NDArray[np.uint8], box: Box, downsample: int, scoring: Scoring, rows: NDArray[np.intp]
+) -> None:
+    """The stained sectors of these cells, labelled with each cell's grade."""
+    rows = rows[(scoring.grades[rows] > 0) & (scoring.grades[rows] < UNMEASURED)]
+    is_stained = scoring.columns["ridges"][rows] >= ridge_steps(scoring.cutoffs)
+    lines = membrane_lines(scoring.columns, rows, scoring.mpp) / downsample - 0.5
+    points = ((lines - (box.left, box.top)) * 2**_SHIFT).astype(np.int32)
+    width_px = max(1, round(_MEMBRANE_UM / scoring.mpp / downsample))
+    for grade in np.unique(scoring.grades[rows]).tolist():
+        pieces = points[is_stained & (scoring.grades[rows] == grade)[:, None]]
+        cv2.polylines(canvas, list(pieces), False, (grade + 1,), width_px, shift=_SHIFT)
+
+
+def nuclei_layer(result: Result) -> LayerData:
+    return _labels(result, result.labels, np.uint32, "Nuclei")
+
+
+def _labels(result: Result, read: Any, dtype: type, name: str, **options: Any) -> LayerData:
+    levels = result.pyramid_of(read, dtype)
+    options |= {"name": name, "multiscale": True, "cache": False, "opacity": 0.75}
+    return levels, options | placement(result.mpp), "labels"
+
+
+def stored_result_layers(path: Path) -> list[LayerData]:
+    """The slide, if it is still where the result remembers it, under the result's cells."""
+    result = open_result(path)
+    if result.scoring:
+        layers = GradeImages(result, result.scoring).layers()
+    else:
+        layers = {"nuclei": nuclei_layer(result)}
+    if (slide_path := result.slide_path()) is None:
+        for _, options, _ in layers.values():
+            options["name"] += f" (slide {result.summary['slide']['name']} not found)"
+        return list(layers.values())
+    slide = open_slide(slide_path, result.mpp)
+    for role, (_, options, _) in layers.items():
+        options["metadata"] = {HANDLE_KEY: Handle(slide, role, result)}
+    return [slide_layer(slide), *layers.values()]

@@ -1,0 +1,51 @@
+"""What the panels of one viewer share. It lasts as long as the viewer's window."""
+
+from typing import Any
+
+import pandas  # noqa: F401  napari would import it for the first Labels layer, stalling a pan.
+from qtpy.QtCore import QCoreApplication
+
+from napari_radhical.plugin.live import Live
+from napari_radhical.plugin.regions import Regions
+from napari_radhical.plugin.scorer import Scorer
+from napari_radhical.plugin.segmenter import Segmenter
+from napari_radhical.plugin.workspace import Workspace
+
+_studios: dict[int, "Studio"] = {}
+
+
+class Studio:
+    def __init__(self, viewer: Any) -> None:
+        self.workspace = Workspace(viewer)
+        self.regions = Regions(self.workspace)
+        self.live = Live(self.workspace)
+        self.segmenter = Segmenter(self.workspace)
+        self.scorer = Scorer(self.workspace, self.regions)
+        self.scorer.scored.connect(self._show_score_alone)
+        self.workspace.adopt_open_layers()
+
+    @classmethod
+    def of(cls, viewer: Any) -> "Studio":
+        # napari hands widgets a proxy, whose layers would be new wrappers at every access.
+        viewer = getattr(viewer, "__wrapped__", viewer)
+        if id(viewer) not in _studios:
+            studio = _studios[id(viewer)] = cls(viewer)
+            viewer.window.main_menu.destroyed.connect(lambda: studio.close())
+            QCoreApplication.instance().aboutToQuit.connect(studio.close)
+        return _studios[id(viewer)]
+
+    @property
+    def busy(self) -> bool:
+        return self.live.busy or self.segmenter.background.busy or self.scorer.busy
+
+    def close(self) -> None:
+        if _studios.get(id(self.workspace.viewer)) is self:
+            del _studios[id(self.workspace.viewer)]
+            self.live.close()
+            for background in (self.segmenter.background, *self.scorer.backgrounds):
+                background.close()
+
+    def _show_score_alone(self, session: object) -> None:
+        """A preview would also colour the cells that do not count."""
+        if session is self.workspace.session:
+            self.live.show(show_overlay=False, show_grades=False)

@@ -1,0 +1,68 @@
+"""The thresholds of each level, with the share of pixels that the level computes."""
+
+from functools import partial
+
+from qtpy.QtWidgets import QVBoxLayout, QWidget
+
+from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.widgets.basics import Slider, Text, column, fill
+from napari_radhical.settings import Gate, Thresholds
+
+
+def level_name(mpp: float) -> str:
+    return f"{mpp:g} µm"
+
+
+class LevelSliders(QWidget):
+    def __init__(self, studio: Studio) -> None:
+        super().__init__()
+        self._studio = studio
+        self._mpps: list[float] = []
+        self._content = QWidget()
+        self.titles: list[Text] = []
+        self.sliders: dict[tuple[int, str], Slider] = {}
+        fill(QVBoxLayout(self), self._content)
+
+    def refresh(self, mpps: list[float], thresholds: Thresholds | None) -> None:
+        """`mpps` are the levels that the slide is fine enough for."""
+        if mpps != self._mpps:
+            self._build(mpps)
+        frame = self._studio.live.frame
+        for level, (title, mpp) in enumerate(zip(self.titles, mpps, strict=True)):
+            share = frame.shares[level] if frame and level < len(frame.shares) else None
+            note = "" if share is None else f": computes {share:.0%} of this view"
+            title.setText(f"Level {level + 1}, {level_name(mpp)}{note}")
+        for (level, name), slider in self.sliders.items():
+            assert thresholds
+            slider.show_value(
+                getattr(thresholds if name == "final" else thresholds.gates[level], name)
+            )
+
+    def _build(self, mpps: list[float]) -> None:
+        self._mpps, self.titles, self.sliders = mpps, [], {}
+        parts: list[QWidget] = []
+        for level in range(len(mpps)):
+            self.titles.append(Text(" ", "font-style: italic;"))
+            parts.append(self.titles[-1])
+            is_last = level == len(mpps) - 1
+            fields = {"final": Thresholds.model_fields["final"]} if is_last else Gate.model_fields
+            for name, field in fields.items():
+                self.sliders[level, name] = Slider(field, (0, 1), partial(self._move, level, name))
+                parts.append(self.sliders[level, name])
+        self._content.hide()
+        self._content.deleteLater()
+        self._content = column(*parts)
+        self.layout().addWidget(self._content)
+
+    def _move(self, level: int, name: str, value: float) -> None:
+        workspace = self._studio.workspace
+        if workspace.session:
+            old = workspace.session.thresholds
+            new = (
+                old.changed(final=value)
+                if name == "final"
+                else old.with_gate(level, **{name: value})
+            )
+            # Show the decisions that this slider makes.
+            self._studio.live.level, self._studio.live.show_probabilities = level, False
+            workspace.change_settings(thresholds=new)

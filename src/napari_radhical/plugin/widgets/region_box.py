@@ -1,0 +1,61 @@
+"""Drawing, picking and loading the regions that count."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from napari.layers import Shapes
+from qtpy.QtWidgets import QVBoxLayout, QWidget
+
+from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.widgets.basics import Choice, ask_for_file, button, caption, fill, row
+from napari_radhical.slides.regions import Region
+
+_TIPS = {
+    "include": "Only cells whose centres lie inside these shapes count.",
+    "exclude": "Cells inside these shapes never count.",
+}
+
+
+class RegionBox(QWidget):
+    def __init__(self, studio: Studio, include_title: str, read: Callable[[Path], Region]) -> None:
+        super().__init__()
+        self._studio, self._read = studio, read
+        regions, workspace = studio.regions, studio.workspace
+        self.layers = {role: Choice(tip, partial(regions.use, role)) for role, tip in _TIPS.items()}
+        self.draw_buttons = {
+            role: button("Draw", f"Drag around an area. {tip}", partial(regions.draw, role))
+            for role, tip in _TIPS.items()
+        }
+        self.load_button = button(
+            "Load…", "Outlines from a GeoJSON file.", workspace.guarded(self._load)
+        )
+        titles = {"include": caption(include_title, 3.3), "exclude": caption("Exclude", 3.3)}
+        rows = [row(titles[role], self.layers[role], self.draw_buttons[role]) for role in _TIPS]
+        rows[1].layout().addWidget(self.load_button)
+        fill(QVBoxLayout(self), *rows)
+        for signal in (workspace.switched, workspace.layers_changed, regions.changed):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _load(self) -> None:
+        session = self._studio.workspace.session
+        if session and (path := ask_for_file(self, "Load regions", "GeoJSON (*.geojson *.json)")):
+            self._studio.regions.add(session, self._read(path))
+
+    def _refresh(self, *_: object) -> None:
+        workspace = self._studio.workspace
+        session = workspace.session
+        self.setEnabled(session is not None)
+        taken = [
+            layer
+            for other in workspace.sessions
+            for role, layer in other.layers.items()
+            if other is not session or role not in _TIPS
+        ]
+        shapes = [
+            la for la in workspace.viewer.layers if isinstance(la, Shapes) and la not in taken
+        ]
+        for role, choice in self.layers.items():
+            options = [("none", None), *((layer.name, layer) for layer in shapes)]
+            choice.offer(options, session.layers.get(role) if session else None)

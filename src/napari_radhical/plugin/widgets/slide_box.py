@@ -1,0 +1,91 @@
+"""Opening and picking a slide, and giving its pixel size."""
+
+from pathlib import Path
+
+import numpy as np
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QVBoxLayout, QWidget
+
+from napari_radhical.errors import RadhicalError
+from napari_radhical.plugin.shapes import in_slide_pixels
+from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.widgets.basics import (
+    WARNING_STYLE,
+    Choice,
+    Text,
+    button,
+    caption,
+    fill,
+    row,
+)
+from napari_radhical.slides.formats import SLIDE_SUFFIXES
+
+SLIDE_FILTER = f"Slides and images ({' '.join('*' + suffix for suffix in SLIDE_SUFFIXES)})"
+_SCANNERS = {"40×": 0.25, "20×": 0.5}
+
+
+class SlideBox(QWidget):
+    def __init__(self, studio: Studio) -> None:
+        super().__init__()
+        self._studio = studio
+        workspace = self._workspace = studio.workspace
+        guarded = workspace.guarded
+        self.open_button = button(
+            "Open slide…", "Slides, images, or a result's summary.json.", guarded(self._open)
+        )
+        self.slides = Choice("The slide that is shown and analysed.", workspace.switch_to)
+        self.mpp = QDoubleSpinBox(decimals=4, maximum=100, singleStep=0.01, keyboardTracking=False)
+        self.mpp.setSpecialValueText("unknown")
+        self.mpp.setToolTip("The width of one pixel, in µm. Every size and area depends on it.")
+        self.mpp.valueChanged.connect(
+            lambda mpp: workspace.set_mpp(mpp) if mpp else self._refresh()
+        )
+        self.scanners = {
+            name: button(
+                name, f"A typical {name} scan: {mpp} µm.", lambda m=mpp: workspace.set_mpp(m)
+            )  # type: ignore[misc]
+            for name, mpp in _SCANNERS.items()
+        }
+        self.measure_button = button("Measure", "Draw a line over a known length.", self._measure)
+        self.length = QDoubleSpinBox(decimals=1, minimum=0.1, maximum=1e5, value=100, suffix=" µm")
+        self.use_line_button = button(
+            "Use", "Set the pixel size from the line.", guarded(self._use_line)
+        )
+        self._ruler_row = row(caption("Draw a line. It is"), self.length, self.use_line_button)
+        self._size_row = row(
+            caption("µm/pixel"), self.mpp, *self.scanners.values(), self.measure_button
+        )
+        self.obstacle = Text(style=WARNING_STYLE)
+        parts = row(self.open_button, self.slides), self._size_row, self._ruler_row, self.obstacle
+        fill(QVBoxLayout(self), *parts)
+        workspace.switched.connect(self._refresh)
+        self._refresh()
+
+    def _open(self) -> None:
+        kinds = f"{SLIDE_FILTER};;Results (summary.json);;All files (*)"
+        for name in QFileDialog.getOpenFileNames(self, "Open slide", "", kinds)[0]:
+            self._workspace.open(Path(name))
+
+    def _measure(self) -> None:
+        self._studio.regions.draw("ruler", "add_line")
+        self._ruler_row.show()
+
+    def _use_line(self) -> None:
+        session = self._workspace.session
+        ruler = session.layers.get("ruler") if session else None
+        if session is None or ruler is None or not ruler.data:
+            raise RadhicalError("Press Measure, then drag a line over something of known length.")
+        start, stop = in_slide_pixels(ruler.data[-1], ruler, session.layers["slide"])[[0, -1]]
+        if (length_px := float(np.linalg.norm(stop - start))) < 10:
+            raise RadhicalError("That line is too short to measure by. Draw a longer one.")
+        self._workspace.drop_layers(session, ["ruler"])
+        self._workspace.set_mpp(round(self.length.value() / length_px, 4))
+
+    def _refresh(self) -> None:
+        session = self._workspace.session
+        self.slides.offer(((s.slide.name, s) for s in self._workspace.sessions), session)
+        self._size_row.setEnabled(session is not None)
+        self._ruler_row.setVisible(bool(session and "ruler" in session.layers))
+        with QSignalBlocker(self.mpp):
+            self.mpp.setValue((session and session.slide.mpp) or 0)
+        self.obstacle.say((session.obstacle() or "") if session else "Open a slide to begin.")

@@ -1,0 +1,69 @@
+"""The white point and stain colours in use, which the user can override."""
+
+from functools import partial
+
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QDoubleSpinBox, QVBoxLayout, QWidget
+
+from napari_radhical.errors import RadhicalError
+from napari_radhical.ihc.settings import Stains
+from napari_radhical.plugin.widgets.basics import Swatch, Text, button, caption, fill, row
+from napari_radhical.plugin.workspace import Workspace
+
+
+class StainBox(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._shown: Stains | None = None
+        self.boxes: dict[str, list[QDoubleSpinBox]] = {}
+        self._swatches = {name: Swatch() for name in Stains.model_fields}
+        rows = []
+        for name, field in Stains.model_fields.items():
+            limits = {"decimals": 0, "minimum": 20, "maximum": 255}
+            if name != "white":
+                limits = {"decimals": 2, "maximum": 1, "singleStep": 0.01}  # type: ignore[dict-item]
+            boxes = [
+                QDoubleSpinBox(keyboardTracking=False, toolTip=field.description, **limits)
+                for _ in "rgb"
+            ]
+            for channel, box in enumerate(boxes):
+                box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+                box.setStyleSheet("min-width: 30px; padding: 1px;")
+                box.valueChanged.connect(workspace.guarded(partial(self._override, name, channel)))
+            title = caption(str(field.title), 6)
+            self.boxes[name] = boxes
+            rows.append(row(self._swatches[name], title, *boxes))
+        self.origin = Text()
+        self.estimate_button = button(
+            "Use the estimate",
+            "Go back to the colours measured on this slide.",
+            lambda: workspace.change_settings(stains=None),
+        )
+        fill(QVBoxLayout(self), *rows, row(self.origin, self.estimate_button))
+
+    def refresh(self, stains: Stains | None, is_override: bool) -> None:
+        self.setEnabled(stains is not None)
+        self.estimate_button.setEnabled(is_override)
+        self.origin.say("Set by you" if is_override else "Estimated" if stains else "Not known")
+        if stains is None or stains == self._shown:
+            return
+        self._shown = stains
+        for name, boxes in self.boxes.items():
+            values = getattr(stains, name)
+            for box, value in zip(boxes, values, strict=True):
+                with QSignalBlocker(box):
+                    box.setValue(value)
+            rgb = values if name == "white" else [255 * 10 ** (-0.8 * value) for value in values]
+            self._swatches[name].show_colour(map(round, rgb))
+
+    def _override(self, name: str, channel: int, value: float) -> None:
+        if stains := self._shown:
+            values = list(getattr(stains, name))
+            values[channel] = value
+            self._shown = None  # So that a refused value is put back.
+            try:
+                self._workspace.change_settings(stains=stains.changed(**{name: values}))
+            except RadhicalError:
+                self._workspace.settings_changed.emit()
+                raise

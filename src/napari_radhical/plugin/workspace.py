@@ -1,0 +1,235 @@
+"""The slides open in one viewer, which of them is shown, and their layers."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer as NapariLayer
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_radhical.analysis.preview import View
+from napari_radhical.errors import RadhicalError
+from napari_radhical.geometry import Box
+from napari_radhical.ihc.settings import ScoreSettings
+from napari_radhical.networks.model import model_for
+from napari_radhical.plugin.reader import LayerData, read
+from napari_radhical.plugin.session import Layer, Session
+from napari_radhical.plugin.slide_layers import HANDLE_KEY, Handle, placement
+from napari_radhical.results.result import Result
+
+# From the bottom of the layer list to its top.
+ROLES = (
+    *("slide", "overlay", "heat", "preview", "nuclei", "grades", "membranes"),
+    *("hotspots", "include", "exclude", "ruler"),
+)
+DRAWN_ROLES = ("include", "exclude", "ruler")
+
+
+class Workspace(QObject):
+    """All slides lie at the origin, so only the current one's layers are visible."""
+
+    switched = Signal()  # another slide, or none, or another pixel size
+    settings_changed = Signal()
+    result_arrived = Signal(object, object)  # session, result: opened through napari's reader
+    layer_lost = Signal(object, str)  # session, role: the user deleted it
+    layers_changed = Signal()
+    pointed = Signal(object)  # the pointer, in the viewer's coordinates
+    message = Signal(str)
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.viewer = viewer
+        self.sessions: list[Session] = []
+        self.session: Session | None = None
+        self._next_settings = ScoreSettings(model="he")
+        viewer.layers.events.inserted.connect(self._on_inserted)
+        viewer.layers.events.removed.connect(self._on_removed)
+        viewer.cursor.events.position.connect(self._on_pointed)
+
+    def adopt_open_layers(self) -> None:
+        for layer in list(self.viewer.layers):
+            self._adopt(layer)
+
+    def open(self, path: Path, mpp: float | None = None) -> Session | None:
+        """A slide or a result, always through our own reader."""
+        self.add(read(path, mpp))
+        return self.session
+
+    def add(self, layers: list[LayerData]) -> None:
+        for layer_data in layers:
+            self.viewer.add_layer(NapariLayer.create(*layer_data))
+
+    def adopt_settings(self, session: Session, result: Result) -> None:
+        """Those of a stored result. If its model is not here, it shows but reads as out of date."""
+        stored = ScoreSettings(**result.summary["settings"]).changed(device=session.settings.device)
+        try:
+            model_for(stored).thresholds_for(stored)
+        except RadhicalError:
+            stored = stored.changed(model="ihc" if session.marker else "he", thresholds=None)
+        session.settings = stored
+        self.settings_changed.emit()
+
+    def switch_to(self, session: Session | None) -> None:
+        if session is self.session:
+            return
+        self.session = session
+        for other in self.sessions:
+            if other is not session:
+                other.hidden += [layer for layer in other.layers.values() if layer.visible]
+                for layer in other.hidden:
+                    layer.visible = False
+        if session:
+            self._look_at(session, session.slide.bounds)
+            for layer in session.hidden:
+                layer.visible = True
+            session.hidden.clear()
+        self._update_scale_bar()
+        self.switched.emit()
+
+    def change_settings(self, **changes: Any) -> None:
+        """For the current slide; slides opened later start from the same cut-offs."""
+        if self.session:
+            settings = self.session.settings.changed(**changes)
+            model_for(settings).thresholds_for(settings)
+            self.session.settings = settings
+            self._next_settings = self._next_settings.changed(cutoffs=settings.cutoffs)
+            self.settings_changed.emit()
+
+    def use_lab_preset(self, preset: ScoreSettings) -> None:
+        """For the current slide, and for every slide opened later."""
+        preset = preset.changed(device=self._next_settings.device)
+        self.change_settings(**dict(preset))
+        self._next_settings = preset
+
+    def set_mpp(self, mpp: float) -> None:
+        session = self.session
+        if session is None or mpp == session.slide.mpp:
+            return
+        view, old = self.view(), session.slide.mpp or 1.0
+        session.slide = session.slide.with_mpp(mpp)
+        session.nuclei = session.score = session.estimated_stains = None
+        self.drop_layers(session, (r for r in ROLES[1:] if r not in DRAWN_ROLES))
+        for layer in session.layers.values():
+            layer.translate = np.asarray(layer.translate) * mpp / old
+            layer.scale = np.asarray(layer.scale) * mpp / old
+            layer.units = placement(mpp)["units"]
+        self._look_at(session, view.box if view else session.slide.bounds)
+        self._update_scale_bar()
+        self.switched.emit()
+
+    def view(self) -> View | None:
+        """The part of the current slide that is on screen."""
+        if self.session is None or self.viewer.dims.ndisplay != 2:
+            return None
+        camera = self.viewer.scene.camera
+        centre = np.array(camera.center[-2:])
+        reach = np.array(self.viewer.canvas.size) / camera.zoom / 2
+        (top, left), (bottom, right) = (self.session.to_pixels(centre + s * reach) for s in (-1, 1))
+        box = Box(int(top), int(left), int(bottom) + 1, int(right) + 1)
+        box = box.clipped(self.session.slide.bounds)
+        screen_px = (bottom - top) / max(1, self.viewer.canvas.size[0])
+        return View(box, screen_px) if box.area and screen_px > 0 else None
+
+    def look_at(self, box: Box) -> None:
+        if self.session:
+            self._look_at(self.session, box)
+
+    def put_layer(self, session: Session, role: str, layer_data: LayerData) -> Layer:
+        """Update the layer that has this role, or add it without disturbing the selection."""
+        data, options, _ = layer_data
+        if (layer := session.layers.get(role)) is not None:
+            for name in ("scale", "translate"):
+                if tuple(getattr(layer, name)) != options[name]:
+                    setattr(layer, name, options[name])
+            layer.data = data
+            return layer
+        layer = session.layers[role] = NapariLayer.create(*layer_data)
+        if session is not self.session and layer.visible:
+            layer.visible = False
+            session.hidden.append(layer)
+        layers = self.viewer.layers
+        below = [session.layers[r] for r in ROLES[: ROLES.index(role)] if r in session.layers]
+        selected = layers.selection.active
+        mode = selected.mode if selected is not None else None
+        layers.insert(max(layers.index(other) for other in below) + 1, layer)
+        if selected is not None:
+            layers.selection.active, selected.mode = selected, mode
+        return layer
+
+    def drop_layers(self, session: Session, roles: Iterable[str]) -> None:
+        for role in list(roles):
+            if (
+                layer := session.layers.pop(role, None)
+            ) is not None and layer in self.viewer.layers:
+                self.viewer.layers.remove(layer)
+
+    def reveal(self, session: Session, role: str) -> None:
+        if session is self.session and role in session.layers:
+            session.layers[role].visible = True
+
+    def guarded(self, action: Callable[..., object]) -> Callable[..., None]:
+        """An action whose refusal reaches the user as a message in the panel."""
+
+        def attempt(*arguments: Any) -> None:
+            self.message.emit("")
+            try:
+                action(*arguments)
+            except RadhicalError as error:
+                self.message.emit(str(error))
+
+        return attempt
+
+    def _look_at(self, session: Session, box: Box) -> None:
+        layer, camera = session.layers["slide"], self.viewer.scene.camera
+        start, stop = (
+            np.array(layer.data_to_world(np.array(at) - 0.5)) for at in (box[:2], box[2:])
+        )
+        camera.center = (0, *(start + stop) / 2)
+        camera.zoom = float(min(np.array(self.viewer.canvas.size) / (stop - start)))
+
+    def _update_scale_bar(self) -> None:
+        """One slide in plain pixels switches units off for the whole viewer."""
+        known = bool(self.sessions) and all(session.slide.mpp for session in self.sessions)
+        scale_bar = self.viewer.canvas.overlays.scale_bar
+        scale_bar.visible, scale_bar.box = known, True
+
+    def _on_inserted(self, event: Any) -> None:
+        self._adopt(event.value)
+        self.layers_changed.emit()
+
+    def _on_pointed(self, event: Any) -> None:
+        self.pointed.emit(self.viewer.cursor.position)
+
+    def _adopt(self, layer: Layer) -> None:
+        handle = layer.metadata.get(HANDLE_KEY)
+        if not isinstance(handle, Handle):
+            return
+        session = next((s for s in self.sessions if s.slide.levels is handle.slide.levels), None)
+        if session is None and handle.role == "slide":
+            self.sessions.append(Session(handle.slide, self._next_settings, {"slide": layer}))
+            self.switch_to(self.sessions[-1])
+        elif session is not None and handle.role not in session.layers:
+            session.layers[handle.role] = layer
+            self.result_arrived.emit(session, handle.result)
+
+    def _on_removed(self, event: Any) -> None:
+        for session in list(self.sessions):
+            for role in [role for role, layer in session.layers.items() if layer is event.value]:
+                del session.layers[role]
+                if role == "slide":
+                    self._close(session)
+                self.layer_lost.emit(session, role)
+        self.layers_changed.emit()
+
+    def _close(self, session: Session) -> None:
+        """What the user drew stays in the viewer; what we can compute again goes."""
+        self.sessions.remove(session)
+        # Not at once: napari may be midway through removing these very layers.
+        computed = [role for role in ROLES if role not in DRAWN_ROLES]
+        QTimer.singleShot(0, lambda: self.drop_layers(session, computed))
+        if session is self.session:
+            self.switch_to(self.sessions[-1] if self.sessions else None)
+        else:
+            self._update_scale_bar()
+            self.switched.emit()
