@@ -51,6 +51,13 @@ class Thresholds(Frozen):
         "Lower gives more and larger nuclei.",
     )
 
+    confidence: Probability = Field(
+        0.0,
+        title="Keep if sure",
+        description="A nucleus is dropped when its pixels' mean probability is below this. "
+        "Higher gives fewer false nuclei; lower keeps pale ones.",
+    )
+
     def naive(self) -> Self:
         """Thresholds that pass every pixel on to the finest level."""
         return self.changed(gates=(Gate(),) * len(self.gates))

@@ -50,7 +50,7 @@ class TileRun:
         """In level-0 pixels. They are whole, even where they reach out of the tile."""
         ballots = Ballots(self.cascade, self.window)
         self._start(len(self.cascade.levels), ballots)
-        return ballots.nuclei_centred_in(self.tile)
+        return ballots.nuclei_centred_in(self.tile, self.thresholds.confidence)
 
     @torch.inference_mode()
     def _start(self, depth: int, ballots: Ballots | None) -> None:
@@ -74,6 +74,8 @@ class TileRun:
             is_last = index == len(cascade.levels) - 1
             accepted, undecided = route(beliefs, self.thresholds, index, is_last)
             if ballots and len(voters := np.flatnonzero(accepted)):
-                ballots.cast(index, pixels.y[voters], pixels.x[voters], votes[voters])
+                ballots.cast(
+                    index, pixels.y[voters], pixels.x[voters], votes[voters], beliefs.some[voters]
+                )
             if index + 1 < depth and undecided.any():
                 self._descend(index + 1, pixels.take(np.flatnonzero(undecided)), depth, ballots)

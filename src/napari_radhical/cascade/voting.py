@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Outlines
+from napari_radhical.cascade.routing import CERTAIN, Bytes
 from napari_radhical.cascade.tidying import fill_holes, join_segments, keep_largest_parts
 from napari_radhical.geometry import Box, Indices, expand_ranges
 from napari_radhical.networks.outputs import VOTE_UNIT_UM
@@ -20,7 +21,7 @@ from napari_radhical.networks.outputs import VOTE_UNIT_UM
 # Votes are counted in cells of about 1 µm, which is the unit of these four.
 _LONGEST_VOTE = 17
 _JOIN_RADIUS = 3.2
-_PEAK_RADIUS = 2.9
+_PEAK_RADIUS = 3.3
 _SMOOTHING = np.array([1, 2, 1], np.float32)
 REACH_UM = 32  # a vote's length, two joining radii, a peak's radius and the smoothing
 _SMALLEST_PEAK_UM2 = 1.3
@@ -39,7 +40,9 @@ class Ballots:
         self._window = cascade.box_at(window, self._last)
         self._cast: list[tuple[Indices, ...]] = []
 
-    def cast(self, level: int, y: Indices, x: Indices, votes: NDArray[np.float32]) -> None:
+    def cast(
+        self, level: int, y: Indices, x: Indices, votes: NDArray[np.float32], some: Bytes
+    ) -> None:
         cells_per_vote = VOTE_UNIT_UM / self._grid.mpp / self._cell_px
         fields: list[Indices] = []
         for axis, index in enumerate((y, x)):
@@ -49,12 +52,12 @@ class Ballots:
             step = (votes[:, axis] * cells_per_vote).clip(-_LONGEST_VOTE, _LONGEST_VOTE)
             cell = np.floor((start + stop) * (0.5 / self._cell_px) + step).astype(np.int32)
             fields += [start, stop - start, cell.clip(0, (size_px - 1) // self._cell_px)]
-        self._cast.append(tuple(fields))
+        self._cast.append((*fields, some.astype(np.int32)))
 
-    def nuclei_centred_in(self, tile: Box) -> Outlines:
+    def nuclei_centred_in(self, tile: Box, least_confidence: float) -> Outlines:
         if not self._cast:
             return Outlines.empty()
-        top, height, cell_y, left, width, cell_x = map(
+        top, height, cell_y, left, width, cell_x, some = map(
             np.concatenate, zip(*self._cast, strict=True)
         )
         box = Box.around(cell_y, cell_x).grown(_PAD)
@@ -72,7 +75,9 @@ class Ballots:
             nearest[peaks + offset] = numbers
         owner = nearest[cells]
 
-        rows = np.where((owner >= 0) & (width > 0), height, 0)
+        area, belief = (np.bincount(owner + 1, height * width * weight) for weight in (1, some))
+        is_sure = belief >= least_confidence * CERTAIN * area
+        rows = np.where((owner >= 0) & is_sure[owner + 1] & (width > 0), height, 0)
         owner, left, width = (np.repeat(values, rows) for values in (owner, left, width))
         outlines = join_segments(owner, expand_ranges(top, rows), left, width, self._window)
         outlines = fill_holes(keep_largest_parts(outlines))

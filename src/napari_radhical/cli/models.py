@@ -9,6 +9,7 @@ import typer
 from napari_radhical.cli import options
 from napari_radhical.cli.options import DEFAULTS, declared
 from napari_radhical.errors import RadhicalError
+from napari_radhical.settings import Thresholds
 from napari_radhical.training.recipe import Recipe, Stain
 
 Folders = Annotated[
@@ -55,6 +56,8 @@ def tune(
     loss: Annotated[
         float, typer.Option(help="Percent of the naive F-score that may go.", min=0, max=20)
     ] = 1.0,
+    final: Annotated[float | None, declared(Thresholds, "final", min=0, max=1)] = None,
+    confidence: Annotated[float | None, declared(Thresholds, "confidence", min=0, max=1)] = None,
     split: Annotated[
         Literal["train", "validation"], typer.Option(help="The fields to tune on.")
     ] = "train",
@@ -71,7 +74,9 @@ def tune(
         raise RadhicalError(f"{out}: a model is never overwritten. Choose another name.")
     loaded = load_model(model, device, full_precision=True)
     fields = read_fields(folders, split, mpp)
+    given = {"final": final, "confidence": confidence}
+    fixed = {name: value for name, value in given.items() if value is not None}
     with progress_bar("Trying thresholds") as update:
-        card = tuning.tune(loaded, fields, loss / 100, lambda: update(advance=1))
+        card = tuning.tune(loaded, fields, loss / 100, lambda: update(advance=1), fixed)
     save_model(card.changed(name=out.stem), loaded.networks, out)
     typer.echo(json.dumps(card.model_dump(include={"presets", "tuning"}), indent=2))

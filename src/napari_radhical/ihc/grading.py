@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from napari_radhical.cascade.outlines import Columns
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.membranes import RIDGE_STEPS_PER_OD, SECTORS
-from napari_radhical.ihc.settings import Cutoffs, Stains
+from napari_radhical.ihc.settings import DARKEST_DAB_OD, Cutoffs, Stains
 from napari_radhical.ihc.stains import Floats, unmix, white_density
 
 Grades = NDArray[np.uint8]
 # Grades index `CLASSES[marker]`. This one is for a cell that could not be measured.
 UNMEASURED = 5
 _BLACK_OD = 1.3
-_NUCLEAR_CONTRAST = 1.25
+_CLEAR_OD = 0.15  # summed over R, G and B
+_NUCLEAR_CONTRAST, _BROWN_RATIO, _OPAQUE_OD = 1.25, 1.5, 0.6
 _FEWEST_STAINED_SECTORS = 4
 
 
@@ -35,24 +36,32 @@ def grader_for(marker: Marker, columns: Columns, stains: Stains) -> Grader:
 
 
 def _unmeasurable(columns: Columns, stains: Stains) -> NDArray[np.bool_]:
-    """Without pixels, or in the black of an eyepiece, a fold or ink, where no stain can be read."""
-    darkness = (columns["clearest_rgb_od"] - white_density(stains)).min(axis=1)
-    unmeasurable: NDArray[np.bool_] = ~(darkness < _BLACK_OD) | np.isnan(
-        columns["nucleus_rgb_od"][:, 0]
+    """In the black of an eyepiece, a fold or ink; or a clear hole, with no stain to read."""
+    nucleus, clearest = (
+        columns[f"{part}_rgb_od"] - white_density(stains) for part in ("nucleus", "clearest")
     )
-    return unmeasurable
+    is_hole = nucleus.sum(axis=1) < np.minimum(_CLEAR_OD, clearest.sum(axis=1))
+    is_lit: NDArray[np.bool_] = clearest.min(axis=1) < _BLACK_OD  # False for NaN too
+    return ~is_lit | is_hole | np.isnan(nucleus[:, 0])
 
 
 class NuclearGrader:
-    """By the nucleus's mean DAB, unless its surroundings are as brown: that is not nuclear."""
+    """By the nucleus's mean DAB, unless that only lies over it from a membrane or the cytoplasm."""
 
     def __init__(self, columns: Columns, stains: Stains, graded: bool) -> None:
         self._haematoxylin, self._dab = unmix(columns["nucleus_rgb_od"], stains).T
         self._surround = unmix(columns["surround_rgb_od"], stains)[:, 1]
         clearest = unmix(columns["clearest_rgb_od"], stains)[:, 1]
-        is_nuclear = self._dab > np.minimum(self._surround, 2 * clearest + 0.1) * _NUCLEAR_CONTRAST
+        # Among crowded positive nuclei the surround is brown too. Then it is enough to be darker
+        # than the gaps between them, and either browner than blue or too dark to tell.
+        is_brown = (self._dab > _BROWN_RATIO * self._haematoxylin) | (self._dab > _OPAQUE_OD)
+        stands_out = self._dab > _NUCLEAR_CONTRAST * self._surround
+        is_nuclear = stands_out | (is_brown & (self._dab > clearest))
+        # Ki67 ignores intensity, so its cut-off must not move with a scanner's contrast.
+        gain = 1 if graded else DARKEST_DAB_OD / stains.darkest_dab
         self._unmeasured = _unmeasurable(columns, stains)
-        self.density = np.where(self._unmeasured, np.nan, self._dab * is_nuclear).astype(np.float32)
+        density = np.where(self._unmeasured, np.nan, gain * self._dab * is_nuclear)
+        self.density = density.astype(np.float32)
         self._graded = graded
 
     def grades(self, cutoffs: Cutoffs) -> Grades:

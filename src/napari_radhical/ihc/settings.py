@@ -12,6 +12,7 @@ from napari_radhical.files import replacing
 from napari_radhical.settings import Frozen, Settings
 
 PRESET_FORMAT_VERSION = 1
+DARKEST_DAB_OD = 2.0
 Triple = tuple[float, float, float]
 Brightness = Annotated[float, Field(ge=20, le=255)]
 Density = Annotated[float, Field(gt=0, le=2)]
@@ -47,6 +48,14 @@ class Stains(Frozen):
         description="How much red, green and blue the brown stain absorbs.",
     )
 
+    darkest_dab: float = Field(
+        DARKEST_DAB_OD,
+        ge=DARKEST_DAB_OD / 2,
+        le=DARKEST_DAB_OD,
+        title="Darkest DAB",
+        description="How dark this scanner shows full staining. Ki67 is judged against it.",
+    )
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         if math.dist(self.haematoxylin, self.dab) < 0.1:
@@ -60,14 +69,18 @@ class Cutoffs(Frozen):
     weak: Density = Field(0.2, title="Weak", description="A nucleus is positive from here.")
     moderate: Density = Field(0.4, title="Moderate", description="A nucleus is 2+ from here.")
     strong: Density = Field(0.6, title="Strong", description="A nucleus is 3+ from here.")
-    ki67: Density = Field(0.2, title="Positive", description="A nucleus is positive from here.")
+    ki67: Density = Field(
+        0.2,
+        title="Positive",
+        description="A nucleus is positive from here, on a scale where the darkest DAB is 2.",
+    )
     membrane_faint: Density = Field(
-        0.05,
+        0.03,
         title="Faint",
-        description="A membrane is stained where it stands this far above both of its sides.",
+        description="A stretch of membrane is stained from this density, not counting cytoplasm.",
     )
     membrane_intense: Density = Field(
-        0.6, title="Intense", description="A membrane is intense from this density."
+        0.5, title="Intense", description="A membrane is intense from this density."
     )
     membrane_complete: float = Field(
         0.75,

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_radhical.errors import SlideError
-from napari_radhical.ihc.settings import Stains, Triple
+from napari_radhical.ihc.settings import DARKEST_DAB_OD, Stains, Triple
 from napari_radhical.slides.images import Rgb
 from napari_radhical.slides.sampling import coarse_pixels, tissue_pixels
 from napari_radhical.slides.slide import Slide
@@ -15,6 +15,8 @@ DENSITY = np.log10(255 / np.maximum(np.arange(256), 1)).astype(np.float32)
 _FEWEST_PIXELS = 150
 _LIGHTEST_OD, _DARKEST_OD = 0.15, 1.6
 _EOSIN_SHARE = 0.4
+_SURE_DAB_OD = 0.5
+_DARKEST_HAEMATOXYLIN_OD = 1.8
 
 
 def white_density(stains: Stains) -> Floats:
@@ -27,8 +29,20 @@ def unmixing(stains: Stains) -> Floats:
 
 
 def unmix(density: Floats, stains: Stains) -> Floats:
-    """(..., 3) densities against 255 as (..., 2) amounts of haematoxylin and DAB."""
-    return (density - white_density(stains)) @ unmixing(stains)
+    """(..., 3) densities against 255 as (..., 2) amounts of haematoxylin and DAB.
+
+    Dense DAB is black, which unmixes as haematoxylin. But no counterstain is that dark, so the
+    blue light that the darkest one would not absorb counts as DAB.
+    """
+    density = density - white_density(stains)
+    amounts = density @ unmixing(stains)
+    unexplained = density[..., 2] - _DARKEST_HAEMATOXYLIN_OD * stains.haematoxylin[2]
+    is_opaque = (amounts[..., 0] > _DARKEST_HAEMATOXYLIN_OD) & (unexplained > 0)
+    amounts[is_opaque, 0] = _DARKEST_HAEMATOXYLIN_OD
+    amounts[is_opaque, 1] = np.maximum(
+        amounts[is_opaque, 1], unexplained[is_opaque] / max(stains.dab[2], 0.5)
+    )
+    return amounts
 
 
 def estimate_stains(slide: Slide) -> Stains:
@@ -39,7 +53,7 @@ def estimate_stains(slide: Slide) -> Stains:
     density = DENSITY[pixels] - white_density(usual)
     strength = np.linalg.norm(density, axis=1)
     is_measurable = (strength > _LIGHTEST_OD) & (strength < _DARKEST_OD)
-    density, strength = density[is_measurable], strength[is_measurable]
+    everything, density, strength = density, density[is_measurable], strength[is_measurable]
     red, green, blue = density.T
     if (
         len(density) > _FEWEST_PIXELS
@@ -47,10 +61,21 @@ def estimate_stains(slide: Slide) -> Stains:
     ):
         raise SlideError(f"{slide.source}: it is pink, like H&E. Scoring needs a DAB stain.")
     is_blue, is_brown = red > 1.15 * blue, (blue > 1.5 * red) & (blue > green) & (strength > 0.3)
-    return usual.changed(
+    stains = usual.changed(
         haematoxylin=_hue(density[is_blue], strength[is_blue]) or usual.haematoxylin,
         dab=_hue(density[is_brown], (blue / red.clip(min=0.01))[is_brown]) or usual.dab,
     )
+    return stains.changed(darkest_dab=_darkest_dab(everything, stains))
+
+
+def _darkest_dab(density: Floats, stains: Stains) -> float:
+    """Scanners' tone curves put the same full stain anywhere from about 1 to 2."""
+    dab = density @ unmixing(stains)[:, 1]
+    # Neutral black is an eyepiece's surround or ink.
+    stained = dab[(dab > _SURE_DAB_OD) & (density[:, 2] > 1.15 * density[:, 0])]
+    if len(stained) < _FEWEST_PIXELS / 5:
+        return DARKEST_DAB_OD
+    return round(float(np.clip(np.percentile(stained, 85), DARKEST_DAB_OD / 2, DARKEST_DAB_OD)), 2)
 
 
 def _white(pixels: Rgb) -> Triple:

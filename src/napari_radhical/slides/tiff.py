@@ -24,12 +24,21 @@ _LARGEST_SEGMENT_PX = 500_000_000
 _RAW_ROWS = 32
 
 
+class _Source:
+    """Held by every level, so that the file closes when the last of them goes."""
+
+    def __init__(self, file: tifffile.TiffFile, path: Path) -> None:
+        self.path = path
+        file.filehandle.set_lock(True)
+        weakref.finalize(self, file.close)
+
+
 class TiffLevel(LazyImage):
     """One page, or three that each hold a colour."""
 
-    def __init__(self, pages: list[tifffile.TiffPage], path: Path) -> None:
+    def __init__(self, pages: list[tifffile.TiffPage], source: _Source) -> None:
         page = self._key = pages[0].keyframe
-        self._pages, self._path = pages, path
+        self._pages, self._source = pages, source
         # Uncompressed rows can be read anywhere, even from a file that is one huge strip.
         self._raw = page.is_final and not page.is_tiled
         if page.is_tiled:
@@ -50,7 +59,7 @@ class TiffLevel(LazyImage):
             ]
         except (ValueError, RuntimeError, OSError, IndexError) as error:
             raise SlideError(
-                f"{self._path}: the pixels near x {cell.left}, y {cell.top} of the "
+                f"{self._source.path}: the pixels near x {cell.left}, y {cell.top} of the "
                 f"{self.bounds.right}×{self.bounds.bottom} level cannot be read ({error}). "
                 "Copy or scan the slide again."
             ) from error
@@ -102,13 +111,10 @@ class TiffLevel(LazyImage):
 def open_tiff(path: Path) -> Slide:
     file = tifffile.TiffFile(path)
     try:
-        slide = _slide_in(file, path)
+        return _slide_in(file, path)
     except BaseException:
         file.close()
         raise
-    file.filehandle.set_lock(True)
-    weakref.finalize(slide.levels[0], file.close)
-    return slide
 
 
 def _slide_in(file: tifffile.TiffFile, path: Path) -> Slide:
@@ -119,9 +125,10 @@ def _slide_in(file: tifffile.TiffFile, path: Path) -> Slide:
     page = scan.keyframe
     if max(page.imagelength, page.imagewidth) > LARGEST_SIDE_PX:
         raise SlideError(f"{path}: it claims a side of over {LARGEST_SIDE_PX:,} pixels, the limit.")
+    source = _Source(file, path)
     levels: list[TiffLevel] = []
     for series in scan.levels:
-        level = TiffLevel(_colour_pages(series, file.filehandle.size), path)
+        level = TiffLevel(_colour_pages(series, file.filehandle.size), source)
         if not levels or _is_reduction(level.bounds, levels[-1].bounds):
             levels.append(level)
     if page.dtype != np.uint8:

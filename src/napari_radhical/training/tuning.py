@@ -2,10 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from napari_radhical.analysis.execution import map_tiles
 from napari_radhical.analysis.jobs import TILE_UM
@@ -16,8 +18,11 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.card import Card
 from napari_radhical.networks.model import Model
 from napari_radhical.settings import Preset, Thresholds
+from napari_radhical.training.crops import CropSource
 from napari_radhical.training.fields import Field
+from napari_radhical.training.imaging import photograph
 from napari_radhical.training.metrics import Agreement, agreement
+from napari_radhical.training.restaining import random_staining, restain
 
 # Per preset: its loss as a multiple of the allowed one, and how many candidates it may try.
 # Thorough stops early, to keep a margin for tissue unlike the fields that it was tuned on.
@@ -31,7 +36,7 @@ _CANDIDATES = {
     "accept": [1, 0.99, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5],
     "reject": [0, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5],
 }
-_FINAL_CANDIDATES = (0.5, 0.45, 0.55, 0.4, 0.6)
+_LAST_LEVEL_CANDIDATES = {"final": (0.5, 0.45, 0.55, 0.4), "confidence": (0, 0.6, 0.65, 0.7)}
 # A nucleus dropped by the first gate is lost for good, and unfamiliar tissue loses more.
 _FIRST_GATE_WEIGHT = 0.5
 
@@ -73,8 +78,15 @@ def tune(
     fields: Sequence[Field],
     allowed_loss: float = 0.01,
     on_trial: Callable[[], None] = lambda: None,
+    fixed: dict[str, float] | None = None,
 ) -> Card:
-    """The model's card with new presets. Balanced loses at most `allowed_loss` on these fields."""
+    """The model's card with new presets. Balanced loses at most `allowed_loss` on these fields.
+
+    The last level's thresholds are those with the best PQ, unless they are `fixed`.
+    A model that learnt from restained fields is tuned on restained fields.
+    """
+    if model.card.training.get("stain") == "ihc":
+        fields = restained_fields(fields)
     judges = [FieldJudge(field, model) for field in fields if field.labels.any()]
     if not judges:
         raise RadhicalError("The masks mark no nucleus to tune on. Check that they are not blank.")
@@ -87,11 +99,11 @@ def tune(
         mean_f = float(np.mean([score.nucleus_f for score in scores]))
         return Trial(mean_f, float(np.mean(pqs)) if pqs else None, sum(s.found for s in scores))
 
-    passing_all = model.card.presets["balanced"].naive()
-    naive = max(
-        (passing_all.changed(final=final) for final in _FINAL_CANDIDATES),
-        key=lambda thresholds: round(trial(thresholds).pq or 0, 3),
-    )
+    naive = Thresholds(gates=model.card.presets["balanced"].naive().gates)
+    for name, values in _LAST_LEVEL_CANDIDATES.items():
+        options = [naive.changed(**{name: value}) for value in values]
+        naive = max(options, key=lambda thresholds: round(trial(thresholds).pq or 0, 3))
+    naive = naive.changed(**(fixed or {}))
     if not trial(naive).nucleus_f:
         raise RadhicalError(f"The model {model.card.name} finds no marked nucleus. Train it more.")
     presets = {
@@ -103,6 +115,20 @@ def tune(
     scores = {name: trial(t)._asdict() for name, t in [("naive", naive), *presets.items()]}
     record = {"allowed_loss": allowed_loss, "fields": len(judges), **scores}
     return model.card.changed(presets=presets, tuning=record)
+
+
+def restained_fields(fields: Sequence[Field]) -> list[Field]:
+    source, restained = CropSource(fields, torch.device("cpu")), []
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        for index, field in enumerate(fields):
+            crops = source.whole(index)
+            rgb = photograph(restain(crops, random_staining(crops))[0], crops)
+            rgb = torch.nn.functional.interpolate(rgb, field.labels.shape, mode="area")
+            restained.append(
+                replace(field, image=rgb[0].permute(1, 2, 0).byte().contiguous().numpy())
+            )
+    return restained
 
 
 def _search(

@@ -8,6 +8,8 @@ from napari_radhical.plugin.studio import Studio
 from napari_radhical.plugin.widgets.basics import Slider, Text, column, fill
 from napari_radhical.settings import Gate, Thresholds
 
+_LAST_LEVEL = ("final", "confidence")
+
 
 def level_name(mpp: float) -> str:
     return f"{mpp:g} µm"
@@ -35,7 +37,7 @@ class LevelSliders(QWidget):
         for (level, name), slider in self.sliders.items():
             assert thresholds
             slider.show_value(
-                getattr(thresholds if name == "final" else thresholds.gates[level], name)
+                getattr(thresholds if name in _LAST_LEVEL else thresholds.gates[level], name)
             )
 
     def _build(self, mpps: list[float]) -> None:
@@ -45,7 +47,8 @@ class LevelSliders(QWidget):
             self.titles.append(Text(" ", "font-style: italic;"))
             parts.append(self.titles[-1])
             is_last = level == len(mpps) - 1
-            fields = {"final": Thresholds.model_fields["final"]} if is_last else Gate.model_fields
+            last_words = {name: Thresholds.model_fields[name] for name in _LAST_LEVEL}
+            fields = last_words if is_last else Gate.model_fields
             for name, field in fields.items():
                 self.sliders[level, name] = Slider(field, (0, 1), partial(self._move, level, name))
                 parts.append(self.sliders[level, name])
@@ -59,8 +62,8 @@ class LevelSliders(QWidget):
         if workspace.session:
             old = workspace.session.thresholds
             new = (
-                old.changed(final=value)
-                if name == "final"
+                old.changed(**{name: value})
+                if name in _LAST_LEVEL
                 else old.with_gate(level, **{name: value})
             )
             # Show the decisions that this slider makes.

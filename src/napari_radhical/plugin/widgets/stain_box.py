@@ -6,9 +6,11 @@ from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QDoubleSpinBox, QVBoxLayout, QWidget
 
 from napari_radhical.errors import RadhicalError
-from napari_radhical.ihc.settings import Stains
-from napari_radhical.plugin.widgets.basics import Swatch, Text, button, caption, fill, row
+from napari_radhical.ihc.settings import DARKEST_DAB_OD, Stains
+from napari_radhical.plugin.widgets.basics import Slider, Swatch, Text, button, caption, fill, row
 from napari_radhical.plugin.workspace import Workspace
+
+_COLOURS = ("white", "haematoxylin", "dab")
 
 
 class StainBox(QWidget):
@@ -17,9 +19,10 @@ class StainBox(QWidget):
         self._workspace = workspace
         self._shown: Stains | None = None
         self.boxes: dict[str, list[QDoubleSpinBox]] = {}
-        self._swatches = {name: Swatch() for name in Stains.model_fields}
+        self._swatches = {name: Swatch() for name in _COLOURS}
         rows = []
-        for name, field in Stains.model_fields.items():
+        for name in _COLOURS:
+            field = Stains.model_fields[name]
             limits = {"decimals": 0, "minimum": 20, "maximum": 255}
             if name != "white":
                 limits = {"decimals": 2, "maximum": 1, "singleStep": 0.01}  # type: ignore[dict-item]
@@ -34,13 +37,15 @@ class StainBox(QWidget):
             title = caption(str(field.title), 6)
             self.boxes[name] = boxes
             rows.append(row(self._swatches[name], title, *boxes))
+        darkest = Stains.model_fields["darkest_dab"]
+        self.darkest = Slider(darkest, (DARKEST_DAB_OD / 2, DARKEST_DAB_OD), self._override_darkest)
         self.origin = Text()
         self.estimate_button = button(
             "Use the estimate",
             "Go back to the colours measured on this slide.",
             lambda: workspace.change_settings(stains=None),
         )
-        fill(QVBoxLayout(self), *rows, row(self.origin, self.estimate_button))
+        fill(QVBoxLayout(self), *rows, self.darkest, row(self.origin, self.estimate_button))
 
     def refresh(self, stains: Stains | None, is_override: bool) -> None:
         self.setEnabled(stains is not None)
@@ -49,6 +54,7 @@ class StainBox(QWidget):
         if stains is None or stains == self._shown:
             return
         self._shown = stains
+        self.darkest.show_value(stains.darkest_dab)
         for name, boxes in self.boxes.items():
             values = getattr(stains, name)
             for box, value in zip(boxes, values, strict=True):
@@ -56,6 +62,10 @@ class StainBox(QWidget):
                     box.setValue(value)
             rgb = values if name == "white" else [255 * 10 ** (-0.8 * value) for value in values]
             self._swatches[name].show_colour(map(round, rgb))
+
+    def _override_darkest(self, density: float) -> None:
+        if self._shown:
+            self._workspace.change_settings(stains=self._shown.changed(darkest_dab=density))
 
     def _override(self, name: str, channel: int, value: float) -> None:
         if stains := self._shown:

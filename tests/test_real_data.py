@@ -1,0 +1,77 @@
+"""The bundled models on real slides. These are floors; `benchmarks/` gives the figures."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from napari_radhical import RadhicalError, Region, open_slide, score, segment
+from napari_radhical.geometry import Box
+from napari_radhical.training.fields import read_fields
+from napari_radhical.training.metrics import agreement
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "mpp"),
+    [
+        ("breast_biopsy_40x.tif", (33792, 20480), 0.2528),
+        ("CMU-1-Small-Region.svs", (2220, 2967), 0.499),
+        ("luna-1065626.svs", (11952, 10249), 0.5026),
+        ("TCGA-CR-7395-01A-01-TS1.svs", (4443, 3567), None),
+        ("OS-2-vsi.ome.tif", (1445, 1445), 0.3461),
+        ("CropBreastSlide.tiff", (2033, 1525), None),
+        ("rand_uint16.ome.tiff", (128, 512), 0.29),
+    ],
+)
+def test_real_slides_open(data, name, size, mpp):
+    slide = open_slide(data / "slides" / name)
+    assert (slide.width, slide.height) == size
+    assert slide.mpp == pytest.approx(mpp, abs=1e-4)
+    assert slide.pyramid()[-1].compute().std() > 1
+
+
+@pytest.mark.parametrize(("name", "floor"), [("monuseg", 0.52), ("tnbc", 0.64)])
+def test_validation_pq(data, name, floor):
+    fields = read_fields([data / "he" / name], "validation")
+    assert (
+        np.mean([agreement(f.labels, segment(f.as_slide()).labels()).pq for f in fields]) >= floor
+    )
+
+
+def test_the_biopsy_has_its_nuclei_in_the_tissue_and_none_on_scratched_glass(data):
+    result = segment(data / "slides/breast_biopsy_40x.tif")
+    x, y = (result.store.columns[axis] for axis in "xy")
+    assert 8000 < len(result) < 13_000
+    for glass in (Box(0, 0, 3500, 33792), Box(14000, 0, 20480, 24000)):
+        assert Region.from_box(glass).holds(x, y).sum() <= 3
+
+
+def test_a_mask_is_not_analysed_nor_h_and_e_scored(data):
+    with pytest.raises(RadhicalError, match="viewed"):
+        segment(data / "slides/hs2p-test-mask.tif", mpp=0.5)
+    for name in ("breast_biopsy_40x.tif", "CMU-1-Small-Region.svs", "OS-1-detail.ome.tif"):
+        with pytest.raises(RadhicalError, match="H&E"):
+            score(data / "slides" / name, "ki67")
+
+
+def test_two_scanners_agree_on_ki67(data):
+    first, second = (
+        score(p, "ki67").summary["percent_positive"] for p in data.glob("slides/OS-2-*")
+    )
+    assert abs(first - second) <= 1.5
+
+
+@pytest.mark.parametrize(
+    ("folder", "status"), [("er", "positive"), ("pr", "positive"), ("her2", "negative")]
+)
+def test_only_nuclear_stain_is_positive(data, folder, status):
+    fields = (data / "panel" / folder).iterdir()
+    assert {score(path, "er", mpp=0.4661).summary["status"] for path in fields} == {status}
+
+
+def test_her2_never_errs_across_a_treatment_line(data):
+    for row in csv.DictReader((data / "her2/fields/manifest.csv").read_text().splitlines()):
+        [image] = (data / "her2/fields/images").glob(f"{row['id']}.*")
+        call = score(image, "her2", mpp=float(row["mpp"])).summary["her2_score"]
+        assert (call == "3+") == (row["score"] == "3+"), row["id"]
+        assert row["score"] != "2+" or call == "2+", row["id"]
