@@ -123,8 +123,7 @@ def test_er_from_none_to_all(share, density, status, allred):
     ("stain", "her2"),
     [
         ({}, "0"),
-        ({"cytoplasm_od": 0.3}, "0"),
-        ({"membrane_od": 0.2, "membrane_share": 0.35, "stained_share": 0.5}, "1+"),
+        ({"membrane_od": 0.2, "membrane_share": 0.35, "stained_share": 0.25}, "1+"),
         ({"membrane_od": 0.3}, "2+"),
         ({"membrane_od": 1.2, "cytoplasm_od": 0.3}, "3+"),
     ],
@@ -133,6 +132,17 @@ def test_her2_needs_membranes_and_they_are_not_nuclear(stain, her2):
     slide = field(**{"stained_share": 1} | stain).as_slide()
     assert score(slide, "her2").summary["her2_score"] == her2
     assert score(slide, "er").summary["status"] == "negative"
+
+
+@pytest.mark.parametrize("density", [0.3, 0.8])
+def test_brown_cytoplasm_is_neither_her2_nor_er(density):
+    slide = field(stained_share=1, cytoplasm_od=density).as_slide()
+    assert [score(slide, marker).summary["status"] for marker in ("her2", "er")] == ["negative"] * 2
+
+
+def test_weak_stain_in_nearly_every_nucleus_is_not_taken_for_the_counterstain():
+    summary = score(field(stained_share=0.9, nuclear_od=(0.3, 0.3)).as_slide(), "er").summary
+    assert summary["percent_positive"] > 80
 
 
 @pytest.mark.parametrize("fault", ["grey", "green", "vignette", "eyepiece"])

@@ -19,6 +19,7 @@ _BLACK_OD = 1.3
 _CLEAR_OD = 0.15  # summed over R, G and B
 _NUCLEAR_CONTRAST, _BROWN_RATIO, _OPAQUE_OD = 1.25, 1.5, 0.6
 _FEWEST_STAINED_SECTORS = 4
+_CREST_PER_RIDGE = 5
 
 
 class Grader(Protocol):
@@ -85,11 +86,13 @@ class MembraneGrader:
     """By how much of the cell's outline is stained, and how darkly."""
 
     def __init__(self, columns: Columns, stains: Stains) -> None:
-        dab = unmix(columns["membrane_rgb_od"], stains)[:, 1]
-        self.density = np.where(_unmeasurable(columns, stains), np.nan, dab).astype(np.float32)
-        self._unmeasured = np.isnan(self.density)
         # Row k holds each cell's (k + 1)-th highest ridge: one comparison then counts sectors.
         self.ranked_ridges = np.ascontiguousarray(np.sort(columns["ridges"], axis=1).T[::-1])
+        # On a crest the cytoplasm's DAB adds to the membrane's, but alone it is never intense.
+        own_od = self.ranked_ridges[_FEWEST_STAINED_SECTORS - 1] / np.float32(RIDGE_STEPS_PER_OD)
+        dab = np.minimum(unmix(columns["membrane_rgb_od"], stains)[:, 1], _CREST_PER_RIDGE * own_od)
+        self.density = np.where(_unmeasurable(columns, stains), np.nan, dab).astype(np.float32)
+        self._unmeasured = np.isnan(self.density)
 
     def grades(self, cutoffs: Cutoffs) -> Grades:
         faint = ridge_steps(cutoffs)

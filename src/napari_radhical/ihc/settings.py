@@ -70,7 +70,7 @@ class Cutoffs(Frozen):
     moderate: Density = Field(0.4, title="Moderate", description="A nucleus is 2+ from here.")
     strong: Density = Field(0.6, title="Strong", description="A nucleus is 3+ from here.")
     ki67: Density = Field(
-        0.2,
+        0.25,
         title="Positive",
         description="A nucleus is positive from here, on a scale where the darkest DAB is 2.",
     )

@@ -14,7 +14,8 @@ Floats = NDArray[np.float32]
 DENSITY = np.log10(255 / np.maximum(np.arange(256), 1)).astype(np.float32)
 _FEWEST_PIXELS = 150
 _LIGHTEST_OD, _DARKEST_OD = 0.15, 1.6
-_EOSIN_SHARE = 0.4
+_EOSIN_SHARE = 0.1
+_CLEAR_HUE_OD = 0.2
 _SURE_DAB_OD = 0.5
 _DARKEST_HAEMATOXYLIN_OD = 1.8
 
@@ -57,13 +58,16 @@ def estimate_stains(slide: Slide) -> Stains:
     red, green, blue = density.T
     if (
         len(density) > _FEWEST_PIXELS
-        and np.mean(green > 1.25 * np.maximum(red, blue)) > _EOSIN_SHARE
+        and np.mean(green > 0.8 * (red + blue)) > _EOSIN_SHARE
     ):
         raise SlideError(f"{slide.source}: it is pink, like H&E. Scoring needs a DAB stain.")
-    is_blue, is_brown = red > 1.15 * blue, (blue > 1.5 * red) & (blue > green) & (strength > 0.3)
+    # The bluest, not the darkest: where most nuclei hold a little DAB, those would hide it.
+    blueness = red / blue.clip(min=0.01)
+    is_blue = (blueness > 1.15) & (strength > _CLEAR_HUE_OD)
+    is_brown = (blueness < 1 / 1.5) & (blue > green) & (strength > 0.3)
     stains = usual.changed(
-        haematoxylin=_hue(density[is_blue], strength[is_blue]) or usual.haematoxylin,
-        dab=_hue(density[is_brown], (blue / red.clip(min=0.01))[is_brown]) or usual.dab,
+        haematoxylin=_hue(density[is_blue], blueness[is_blue]) or usual.haematoxylin,
+        dab=_hue(density[is_brown], -blueness[is_brown]) or usual.dab,
     )
     return stains.changed(darkest_dab=_darkest_dab(everything, stains))
 
