@@ -10,7 +10,7 @@ from napari_radhical.cli import options
 from napari_radhical.cli.options import DEFAULTS, declared
 from napari_radhical.errors import RadhicalError
 from napari_radhical.settings import Thresholds
-from napari_radhical.training.recipe import Recipe, Stain
+from napari_radhical.training.recipe import GOING_ON_RATE, Recipe, Stain
 
 Folders = Annotated[
     list[Path], typer.Argument(help="Folders with images/, labels/ and optionally manifest.csv.")
@@ -26,26 +26,33 @@ def train(
     stain: Annotated[Stain, declared(Recipe, "stain")] = _RECIPE.stain,
     steps: Annotated[int, declared(Recipe, "steps", min=1)] = _RECIPE.steps,
     mosaic_side: Annotated[int, declared(Recipe, "mosaic_side", min=1)] = _RECIPE.mosaic_side,
-    learning_rate: Annotated[float, declared(Recipe, "learning_rate")] = _RECIPE.learning_rate,
+    learning_rate: Annotated[float | None, declared(Recipe, "learning_rate")] = None,
+    start: Annotated[str | None, typer.Option("--from", help="A model to go on from.")] = None,
     seed: Annotated[int, declared(Recipe, "seed", min=0)] = _RECIPE.seed,
     mpp: FieldMpp = None,
     device: options.Device = DEFAULTS.device,
 ) -> None:
     """Train a cascade on the folders' train split. Run it again to continue after a break."""
     from napari_radhical.cli.progress import progress_bar
+    from napari_radhical.networks.model import load_model
     from napari_radhical.training import loop
     from napari_radhical.training.fields import read_fields
 
     recipe = _RECIPE.changed(
-        stain=stain, steps=steps, mosaic_side=mosaic_side, learning_rate=learning_rate, seed=seed
+        stain=stain,
+        steps=steps,
+        mosaic_side=mosaic_side,
+        learning_rate=learning_rate or (GOING_ON_RATE if start else _RECIPE.learning_rate),
+        seed=seed,
     )
+    model = load_model(start, "cpu", full_precision=True) if start else None
     fields = read_fields(folders, "train", mpp)
     with progress_bar(f"Preparing {len(fields)} fields", transient=False) as update:
 
         def show(step: int, loss: float) -> None:
             update(completed=step, total=steps, description=f"Loss {loss:.3f}")
 
-        loop.train(fields, out, recipe, device, show)
+        loop.train(fields, out, recipe, device, show, model)
     typer.echo(f"Wrote {out}. Set its thresholds with radhical tune.", err=True)
 
 

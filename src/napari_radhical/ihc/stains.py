@@ -56,10 +56,7 @@ def estimate_stains(slide: Slide) -> Stains:
     is_measurable = (strength > _LIGHTEST_OD) & (strength < _DARKEST_OD)
     everything, density, strength = density, density[is_measurable], strength[is_measurable]
     red, green, blue = density.T
-    if (
-        len(density) > _FEWEST_PIXELS
-        and np.mean(green > 0.8 * (red + blue)) > _EOSIN_SHARE
-    ):
+    if len(density) > _FEWEST_PIXELS and np.mean(green > 0.8 * (red + blue)) > _EOSIN_SHARE:
         raise SlideError(f"{slide.source}: it is pink, like H&E. Scoring needs a DAB stain.")
     # The bluest, not the darkest: where most nuclei hold a little DAB, those would hide it.
     blueness = red / blue.clip(min=0.01)

@@ -16,7 +16,7 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.card import Card
 from napari_radhical.networks.dense import ConvUnit
 from napari_radhical.networks.devices import choose_device
-from napari_radhical.networks.model import build_networks, prepare, save_model
+from napari_radhical.networks.model import Model, build_networks, prepare, save_model
 from napari_radhical.settings import Gate, Preset, Thresholds
 from napari_radhical.training.checkpoints import restore_checkpoint, save_checkpoint
 from napari_radhical.training.crops import CropSource
@@ -41,32 +41,30 @@ def train(
     recipe: Recipe,
     device: str = "auto",
     on_progress: Callable[[int, float], None] = lambda step, loss: None,
+    start: Model | None = None,
 ) -> None:
-    """Write a model to `out`. A run that was broken off continues from its checkpoint."""
+    """Write a model to `out`. A run that was broken off continues from its checkpoint.
+
+    With `start`, training goes on from that model's weights, and keeps its shape and thresholds.
+    """
     if out.exists():
         raise RadhicalError(f"{out}: a model is never overwritten. Choose another name.")
     if not any(field.labels.any() for field in fields):
         raise RadhicalError("The training masks mark no nucleus. Check that they are not blank.")
     target = choose_device(device)
     torch.manual_seed(recipe.seed)
-    card = Card(
-        name=out.stem,
-        levels=recipe.levels,
-        membranes=MEMBRANE_NETWORK if recipe.stain == "ihc" else None,
-        presets=dict.fromkeys(get_args(Preset), _untuned_thresholds(recipe)),
-        training={
-            **recipe.model_dump(exclude={"levels"}),
-            "fields": Counter(Path(field.folder).name for field in fields),
-        },
-    )
+    card = _card(out.stem, fields, recipe, start)
     networks = build_networks(card.specs)
     together = nn.ModuleList(networks)
     units = [module for module in together.modules() if isinstance(module, ConvUnit)]
-    for unit in units:
-        unit.norm = nn.BatchNorm2d(unit.conv.out_channels, momentum=0.03)
+    if start:
+        together.load_state_dict(nn.ModuleList(start.networks).state_dict())
+    else:
+        for unit in units:
+            unit.norm = nn.BatchNorm2d(unit.conv.out_channels, momentum=0.03)
     optimiser = _optimiser(prepare(together, target), recipe)
 
-    run = json.dumps([recipe.model_dump(), [field.name for field in fields]])
+    run = json.dumps([recipe.model_dump(), [f.name for f in fields], start and start.sha256])
     checkpoint = out.with_name(out.name + ".checkpoint")
     done = restore_checkpoint(checkpoint, run, together, optimiser)
     torch.manual_seed(recipe.seed + done)
@@ -74,7 +72,7 @@ def train(
 
     def learn() -> Tensor:
         optimiser.zero_grad()
-        loss = cascade_loss(networks, random_batch(source, recipe))
+        loss = cascade_loss(networks, random_batch(source, recipe, card))
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(together.parameters(), 2.0)
         optimiser.step()
@@ -99,22 +97,39 @@ def train(
     checkpoint.unlink(missing_ok=True)
 
 
+def _card(name: str, fields: Sequence[Field], recipe: Recipe, start: Model | None) -> Card:
+    record = recipe.model_dump(exclude={"levels"})
+    record["fields"] = Counter(Path(field.folder).name for field in fields)
+    if start:
+        record["from"] = {"name": start.card.name, **start.card.training}
+        return start.card.changed(name=name, training=record, tuning={})
+    return Card(
+        name=name,
+        levels=recipe.levels,
+        membranes=MEMBRANE_NETWORK if recipe.stain == "ihc" else None,
+        presets=dict.fromkeys(get_args(Preset), _untuned_thresholds(recipe)),
+        training=record,
+    )
+
+
 @torch.no_grad()
-def random_batch(source: CropSource, recipe: Recipe) -> list[LevelBatch]:
+def random_batch(source: CropSource, recipe: Recipe, card: Card) -> list[LevelBatch]:
     crops = source.random(recipe.mosaic_side**2, _CROP_PX, _ZOOM[recipe.stain])
-    mpps = [spec.mpp for spec in recipe.levels]
+    mpps = [spec.mpp for spec in card.levels]
     if recipe.stain == "he":
         return level_batches(crops, photograph(vary_he(crops), crops), mpps)
     od, membranes = restain(crops, random_staining(crops))
     batches = level_batches(crops, photograph(od, crops), mpps)
-    return [*batches, membrane_batch(membranes, batches, MEMBRANE_NETWORK.mpp)]
+    if card.membranes:
+        batches.append(membrane_batch(membranes, batches, card.membranes.mpp))
+    return batches
 
 
 @torch.no_grad()
 def _fold(unit: ConvUnit) -> None:
     """Merge the batch norm into weights that half and full precision both hold exactly."""
-    assert isinstance(unit.norm, nn.BatchNorm2d)
-    unit.conv, unit.norm = fuse_conv_bn_eval(unit.conv.eval(), unit.norm.eval()), nn.Identity()
+    if isinstance(unit.norm, nn.BatchNorm2d):
+        unit.conv, unit.norm = fuse_conv_bn_eval(unit.conv.eval(), unit.norm.eval()), nn.Identity()
     for parameter in unit.conv.parameters():
         parameter.copy_(parameter.bfloat16())
 

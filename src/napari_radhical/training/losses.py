@@ -14,7 +14,7 @@ from napari_radhical.training.targets import COVERAGE, TRUST, VOTE_SUM, LevelBat
 
 _REFINED_SHARE = 0.12  # of the last dense level's pixels, at each fine level
 _VOTE_WEIGHT = 1.5
-_MEMBRANE_WEIGHT = 3.0
+_MEMBRANE_WEIGHT = 6.0
 
 
 def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> Tensor:
@@ -22,7 +22,7 @@ def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> 
     losses = []
     outputs = y = x = torch.empty(0)
     refined_count = 0
-    for network, batch in zip(networks, batches, strict=True):
+    for network, batch in zip(networks, batches, strict=False):
         image = standardise(pad(batch.rgb, (network.margin_px,) * 4, value=255))
         if isinstance(network, DenseNetwork):
             with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):

@@ -59,17 +59,17 @@ def random_staining(crops: Crops) -> Staining:
         return stained * typical.flatten(1) * (torch.randn_like(draws) * spread.flatten(1)).exp()
 
     pattern = uniform(od, 0, 1)
-    is_nuclear, is_membranous = pattern < 0.6, pattern > 0.72
+    is_nuclear, is_membranous = pattern < 0.52, pattern > 0.7
     nuclear = some_cells(
         uniform(od, -0.05, 1.15) * is_nuclear, log_uniform(od, 0.3, 2.2), uniform(od, 0.1, 0.8)
     ).clamp(max=3)
     # In a 3+ sheet the stain fills every cell, and only the membranes show where nuclei are.
     is_sheet = pattern > 0.92
-    strength = torch.where(is_sheet, uniform(od, 0.8, 1.8), log_uniform(od, 0.12, 1.8))
+    strength = torch.where(is_sheet, uniform(od, 0.8, 1.8), log_uniform(od, 0.08, 1.8))
     share = (uniform(od, 0.4, 1.4) + is_sheet) * ~is_nuclear
     around = some_cells(share, strength, uniform(od, 0.05, 0.4))
-    in_cytoplasm = torch.where(is_membranous, uniform(od, 0.02, 0.55), uniform(od, 0.3, 0.7))
-    in_cytoplasm = torch.where(is_sheet, uniform(od, 0.3, 0.9), in_cytoplasm)
+    in_cytoplasm = torch.where(is_membranous, uniform(od, 0.02, 0.55), uniform(od, 0.5, 1.3))
+    in_cytoplasm = torch.where(is_sheet, uniform(od, 0.25, 0.7), in_cytoplasm)
     bleeding = sometimes(od, 0.4, 0.05, 0.6).flatten(1)
     return Staining(
         haematoxylin_vector=_hue(od, _HAEMATOXYLINS),
@@ -79,7 +79,7 @@ def random_staining(crops: Crops) -> Staining:
         nuclear_dab=nuclear,
         cytoplasm_dab=nuclear.clamp(max=1.5) * bleeding + around * in_cytoplasm.flatten(1),
         membrane_dab=around * is_membranous.flatten(1),
-        membrane_gaps=uniform(od, 0, 1.2) * (1 - strength / 1.8),
+        membrane_gaps=uniform(od, 0, 1.3) * (1 - strength / 2.4),
         cell_radius_um=uniform(od, 0.8, 7) + is_sheet * uniform(od, 0, 5),
         veil=torch.where(is_sheet, uniform(od, 0.5, 1), uniform(od, 0, 1) ** 1.5),
     )
@@ -108,10 +108,15 @@ def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
     dab = nuclear_dab * spilt * texture * parting
 
     beyond_cell_um = crops.distance_um - staining.cell_radius_um - 0.8 * smooth_noise(od, 24)
-    cytoplasm = (-beyond_cell_um / 0.6).sigmoid() * (0.35 + tissue).clamp(max=1)
+    cytoplasm = (-beyond_cell_um / uniform(od, 0.2, 0.8)).sigmoid()
+    cytoplasm = cytoplasm * (uniform(od, 0.2, 1) + tissue).clamp(max=1)
+    # Cells shrink apart, which leaves each a rim of cytoplasm that is easily taken for membrane.
+    cytoplasm = cytoplasm * (
+        1 - blur(borders, uniform(od, 2, 3)) * sometimes(od, 0.35, 0, 2.5)
+    ).clamp(min=0)
     patchiness = smooth_noise(od, 20) * uniform(od, 0, 0.5)
     cytoplasm = cytoplasm * (smooth_noise(od, 4) * uniform(od, 0.05, 0.45) + patchiness).exp()
-    uncovered = 1 - nucleus * (1 - staining.veil)
+    uncovered = 1 - blur(nucleus, sometimes(od, 0.5, 1, 4)) * (1 - staining.veil)
     diffuse = blur(crops.per_nucleus(staining.cytoplasm_dab), uniform(od, 1, 4)) * cytoplasm
     dab += (diffuse + staining.background_dab * tissue.sqrt()) * uncovered
     debris = smooth_noise(od, 10) + 0.5 * smooth_noise(od, 4) - uniform(od, 2.4, 3.2)
@@ -147,7 +152,7 @@ def _membranes(crops: Crops, staining: Staining, borders: Tensor, beyond_cell_um
     """DAB along the border of each cell, grown from its nucleus until it meets a neighbour."""
     od = crops.od
     lines = torch.where(beyond_cell_um < -CROP_MPP, borders, beyond_cell_um < CROP_MPP)
-    sigma_px = uniform(od, 1, 3.4)
+    sigma_px = uniform(od, 1, 3.2)
     # A line two pixels wide keeps a peak near 1 after the blur.
     ridges = (blur(lines, sigma_px) * sigma_px * 1.3).clamp(max=1.2)
     present = (3 * (smooth_noise(od, 28) + 2.2 * (1 - staining.membrane_gaps))).sigmoid()
