@@ -85,11 +85,11 @@ def test_nuclear_grades(dab, surround, grade):
     [
         (3, 0.9, 0),
         (4, 0.2, 1),
-        (11, 0.2, 1),
-        (12, 0.2, 2),
+        (10, 0.2, 1),
+        (11, 0.2, 2),
         (12, 0.49, 2),
         (12, 0.51, 3),
-        (11, 0.51, 4),
+        (10, 0.51, 4),
         (16, np.nan, UNMEASURED),
     ],
 )
@@ -137,7 +137,8 @@ def test_her2_needs_membranes_and_they_are_not_nuclear(stain, her2):
 @pytest.mark.parametrize("density", [0.3, 0.8])
 def test_brown_cytoplasm_is_neither_her2_nor_er(density):
     slide = field(stained_share=1, cytoplasm_od=density).as_slide()
-    assert [score(slide, marker).summary["status"] for marker in ("her2", "er")] == ["negative"] * 2
+    assert score(slide, "her2").summary["her2_score"] == "0"
+    assert score(slide, "er").summary["status"] == "negative"
 
 
 def test_weak_stain_in_nearly_every_nucleus_is_not_taken_for_the_counterstain():

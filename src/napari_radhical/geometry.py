@@ -69,4 +69,5 @@ def first_child(index: Indices, ratio: float) -> Indices:
 def expand_ranges(starts: Indices, counts: Indices) -> Indices:
     """The ranges from each start, of each length, joined end to end."""
     offsets = starts - (np.cumsum(counts, dtype=np.int32) - counts)
-    return np.repeat(offsets, counts) + np.arange(counts.sum(), dtype=np.int32)
+    joined: Indices = np.repeat(offsets, counts) + np.arange(counts.sum(), dtype=np.int32)
+    return joined

@@ -39,9 +39,12 @@ class Estimator:
             job.columns(run.nuclei())
             spent = busy_seconds() - started
             spent += sum(block.seconds for key, block in earlier.items() if memo[key] is block)
-            return spent / run.window.area, memo[cascade.levels[0].mpp, 0].seconds / run.window.area
+            return spent / run.window.area, memo[
+                cascade.levels[0].mpp, (0, 0)
+            ].seconds / run.window.area
 
-        whole, coarsest = zip(*map_tiles(seconds_per_px, list(self._memos), control), strict=True)
+        timings = map_tiles(seconds_per_px, list(self._memos), control)
+        whole, coarsest = [t[0] for t in timings], [t[1] for t in timings]
         # The coarsest level is timed on tiles so small that their overhead dominates it.
         everywhere = min(coarsest) / 4 * cascade.levels[0].bounds.area
         halo = (1 + 2 * REACH_UM / TILE_UM) ** 2

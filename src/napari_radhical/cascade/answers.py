@@ -48,7 +48,8 @@ class Pixels(NamedTuple):
 
 
 def _sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+    probabilities: NDArray[np.float32] = 0.5 + 0.5 * np.tanh(0.5 * logits)
+    return probabilities
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,6 @@ def _refine(level: Level, network: Refiner, parents: Pixels) -> Pixels:
     device = parents.outputs.device
     patches = torch.from_numpy(level.image.patches(top, left, network.patch_px)).to(device)
     rows = _REFINER_ROWS[_kind(device)]
-    batches = zip(patches.split(rows), parents.outputs.split(rows), strict=True)
-    outputs = torch.cat([network(standardise(colours), above) for colours, above in batches])
+    batches = (slice(start, start + rows) for start in range(0, len(patches), rows))
+    outputs = torch.cat([network(standardise(patches[at]), parents.outputs[at]) for at in batches])
     return Pixels(*children(parents.y, parents.x, 2), outputs.flatten(0, 1))

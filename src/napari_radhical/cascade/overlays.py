@@ -23,8 +23,7 @@ _EVERY_BELIEF = Beliefs(*np.indices((256, 256), np.uint8).reshape(2, -1))
 
 
 def pack(beliefs: Beliefs) -> BeliefMap:
-    packed: BeliefMap = beliefs.nucleus.astype(np.uint16) << 8 | beliefs.some
-    return packed
+    return np.asarray(beliefs.nucleus.astype(np.uint16) << 8 | beliefs.some, np.uint16)
 
 
 def decisions(maps: Sequence[BeliefMap], thresholds: Thresholds, level_count: int) -> Rgba:

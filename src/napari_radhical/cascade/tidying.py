@@ -15,8 +15,7 @@ _ROW = 1 << _PLACE_BITS
 
 def _places(owner: Indices, y: Indices, x: Indices) -> NDArray[np.int64]:
     """Increasing in the order of runs. The row below is `_ROW` further on."""
-    places: NDArray[np.int64] = (owner.astype(np.int64) * _ROW + y) * _ROW + x
-    return places
+    return np.asarray((owner.astype(np.int64) * _ROW + y) * _ROW + x, np.int64)
 
 
 def join_segments(

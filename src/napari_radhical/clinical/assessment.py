@@ -100,7 +100,7 @@ class Assessment:
             "ish_needed": (self.status == "equivocal", "HER2 is 2+: ISH needed."),
             "unmeasured_cells": (
                 self.unmeasured > 0,
-                f"{self.unmeasured:,} cells could not be measured, and are left out.",
+                f"Left out, as they could not be measured: {self.unmeasured:,}.",
             ),
         }
         return {name: text for name, (applies, text) in candidates.items() if applies}
@@ -157,7 +157,7 @@ class Assessment:
         if not self.stained.assessable:
             return f"{name} not assessable"
         if self.her2:
-            value = "0+" if self.her2.ultralow else self.her2.score
+            value: str = "0+" if self.her2.ultralow else self.her2.score
         else:
             value = percent_text(self.stained.percent)
         status = (self.status or "no status").replace("_", " ")

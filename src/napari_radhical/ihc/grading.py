@@ -42,8 +42,8 @@ def _unmeasurable(columns: Columns, stains: Stains) -> NDArray[np.bool_]:
         columns[f"{part}_rgb_od"] - white_density(stains) for part in ("nucleus", "clearest")
     )
     is_hole = nucleus.sum(axis=1) < np.minimum(_CLEAR_OD, clearest.sum(axis=1))
-    is_lit: NDArray[np.bool_] = clearest.min(axis=1) < _BLACK_OD  # False for NaN too
-    return ~is_lit | is_hole | np.isnan(nucleus[:, 0])
+    is_lit = clearest.min(axis=1) < _BLACK_OD  # False for NaN too
+    return np.asarray(~is_lit | is_hole | np.isnan(nucleus[:, 0]))
 
 
 class NuclearGrader:
@@ -102,7 +102,7 @@ class MembraneGrader:
         intense = stained & (self.density >= cutoffs.membrane_intense)
         grades = stained.astype(np.uint8) + complete
         grades += intense * (np.uint8(3) - np.uint8(2) * complete)
-        return np.maximum(grades, self._unmeasured * np.uint8(UNMEASURED))
+        return np.asarray(np.maximum(grades, self._unmeasured * np.uint8(UNMEASURED)))
 
     def measurements(self, cutoffs: Cutoffs, rows: slice = slice(None)) -> Columns:
         stained = self.ranked_ridges[:, rows] >= ridge_steps(cutoffs)

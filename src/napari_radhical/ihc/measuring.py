@@ -54,8 +54,8 @@ def edge_radii_um(shapes: Columns, angles: Floats) -> Floats:
         shapes[name].astype(np.float32)[:, None] for name in ("length_um", "width_um", "angle_deg")
     )
     turned = angles - np.radians(tilt)
-    radii: Floats = 0.5 * long * short / np.hypot(short * np.cos(turned), long * np.sin(turned))
-    return radii
+    radii = 0.5 * long * short / np.hypot(short * np.cos(turned), long * np.sin(turned))
+    return np.asarray(radii, np.float32)
 
 
 def measure_nuclei(sampler: Sampler, outlines: Outlines, shapes: Columns) -> Columns:

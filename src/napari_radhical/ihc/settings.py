@@ -83,7 +83,7 @@ class Cutoffs(Frozen):
         0.5, title="Intense", description="A membrane is intense from this density."
     )
     membrane_complete: float = Field(
-        0.75,
+        0.65,
         ge=0.4,
         le=1,
         title="Complete",

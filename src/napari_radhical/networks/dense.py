@@ -81,9 +81,11 @@ class DenseNetwork(nn.Module):
     @staticmethod
     def rows(y: Index, x: Index, width: int) -> Index:
         """Where pixels are in the output, which keeps each 2×2 together to save a shuffle."""
-        return ((y >> 1) * width + (y & 1)) * 2 + (x >> 1) * 4 + (x & 1)
+        rows: Index = ((y >> 1) * width + (y & 1)) * 2 + (x >> 1) * 4 + (x & 1)
+        return rows
 
 
-def _pointwise(conv: nn.Conv2d, x: Tensor) -> Tensor:
+def _pointwise(conv: nn.Module, x: Tensor) -> Tensor:
     """A 1×1 convolution, channels last. As a convolution, torch runs it slowly on one thread."""
+    assert isinstance(conv, nn.Conv2d)
     return linear(x.permute(0, 2, 3, 1), conv.weight.flatten(1), conv.bias)

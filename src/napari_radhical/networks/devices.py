@@ -25,6 +25,6 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
     """Half precision doubles the speed of convolution, but only on hardware built for it."""
     if device.type == "cpu":
         # Older torch cannot tell, and then full precision is the safe choice.
-        capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+        capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
         return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
     return torch.float16 if device.type == "cuda" else torch.float32

@@ -29,7 +29,7 @@ def hotspot_layer(hotspots: list[Hotspot], scoring: Scoring) -> LayerData:
         "shape_type": "rectangle",
         "face_color": "transparent",
         "edge_color": _HOTSPOT_COLOUR,
-        "edge_width": min(spot.box.shape[0] for spot in hotspots) / 50,
+        "edge_width": min(spot.box.shape[0] for spot in hotspots) / 120,
         "opacity": 1.0,
         "text": {"string": texts, "color": _HOTSPOT_COLOUR, "anchor": "upper_left", "size": 13},
     }

@@ -14,11 +14,11 @@ OUTLINE = "#ffe600"
 def grade_colours(marker: Marker) -> dict[int, tuple[str, str]]:
     """By grade: its name and its colour."""
     stained = (_ORANGE,) if marker == "ki67" else (_YELLOW, _ORANGE, _DARK_RED, _PURPLE)
-    names = [name.replace("_", ", ") for name in CLASSES[marker]]
-    return {
-        **dict(enumerate(zip(names, (_BLUE, *stained), strict=False))),
-        UNMEASURED: ("not measured", _GREY),
-    }
+    names: list[str] = [name.replace("_", ", ") for name in CLASSES[marker]]
+    colours = (_BLUE, *stained)
+    graded = {grade: (name, colours[grade]) for grade, name in enumerate(names)}
+    graded[UNMEASURED] = "not measured", _GREY
+    return graded
 
 
 def label_colours(colours: dict[int, str]) -> Any:

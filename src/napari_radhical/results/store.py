@@ -119,8 +119,8 @@ class Store:
         return canvas
 
     def _squares(self, rows: slice, downsample: int, mpp: float) -> Outlines:
-        sides = np.sqrt(self.columns["area_um2"][rows]) / (mpp * downsample)
-        sides = np.rint(sides).clip(min=1).astype(np.int32)
+        sides_px = np.sqrt(self.columns["area_um2"][rows]) / (mpp * downsample)
+        sides = np.rint(sides_px).clip(min=1).astype(np.int32)
         top, left = (
             np.rint(self.columns[axis][rows] / downsample - sides / 2).astype(np.int32)
             for axis in "yx"

@@ -44,7 +44,8 @@ class Region:
     @classmethod
     def from_geojson(cls, document: Any, excluding: tuple[str, ...] = ()) -> "Region":
         """Features whose class starts with Exclude, Ignore or one of `excluding` are left out."""
-        include, exclude = [], []
+        include: list[shapely.Geometry] = []
+        exclude: list[shapely.Geometry] = []
         for name, geometry in _areas(document):
             left_out = name.lower().startswith(_EXCLUDING_CLASSES + excluding)
             (exclude if left_out else include).append(geometry)

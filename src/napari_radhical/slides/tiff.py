@@ -98,7 +98,8 @@ class TiffLevel(LazyImage):
             return np.full((*cell.shape, 3), WHITE, np.uint8)
         if self._key.photometric == PHOTOMETRIC.PALETTE and self._key.colormap is not None:
             palette = self._key.colormap.T
-            return np.asarray(palette >> 8 * (palette.max() > WHITE), np.uint8)[samples[..., 0]]
+            colours = np.asarray(palette >> 8 * (palette.max() > WHITE), np.uint8)
+            return colours.take(samples[..., 0], axis=0)
         if samples.dtype != np.uint8:
             samples = np.rint(samples * (WHITE / self.full_scale)).clip(0, WHITE).astype(np.uint8)
         if samples.shape[2] < 3:

@@ -55,8 +55,7 @@ def trusted_pixels(field: Field) -> NDArray[np.bool_]:
         return marked
     red = cv2.GaussianBlur(field.image[..., 0], (0, 0), 0.75 / field.mpp)
     pale = red > np.percentile(red[marked], 90)
-    near: NDArray[np.bool_] = distance_transform_edt(~marked) * field.mpp <= _RING_UM
-    return near | pale
+    return np.asarray(pale | (distance_transform_edt(~marked) * field.mpp <= _RING_UM))
 
 
 def _sampling_weights(fields: Sequence[Field]) -> Tensor:
@@ -93,7 +92,7 @@ def _planes(field: Field) -> tuple[NDArray[np.uint8], NDArray[np.int32], list[fl
         distance_px = np.full(marked.shape, np.inf)
         territory, nuclear_od = np.ones(marked.shape, np.int32), np.zeros(3)
     steps = np.clip(np.rint(distance_px * field.mpp * _STEPS_PER_UM + _ZERO_STEP), 0, 255)
-    constants = [*marked.shape, field.mpp, marked.any(), *white / 255]
+    constants = [*marked.shape, field.mpp, float(marked.any()), *white / 255]
     return (
         np.dstack([field.image, steps.astype(np.uint8)]).reshape(-1, 4),
         np.where(trusted_pixels(field), territory, -territory).ravel(),

@@ -28,7 +28,7 @@ from napari_radhical.training.restaining import random_staining, restain
 # Thorough stops early, to keep a margin for tissue unlike the fields that it was tuned on.
 _PRESETS: dict[Preset, tuple[float, int]] = {
     "thorough": (0.25, 6),
-    "balanced": (1, 8),
+    "balanced": (1, 10),
     "fast": (3, 14),
 }
 # From cautious to bold, and never past the point where the network believes the opposite.

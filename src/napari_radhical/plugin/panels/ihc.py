@@ -103,6 +103,7 @@ class IhcPanel(Panel):
         )
         for signal in (live.updated, scorer.updated, workspace.switched):
             signal.connect(self._refresh)
+        workspace.switched.connect(self.hovered.clear)
         workspace.pointed.connect(self._show_hovered)
         self._refresh()
 

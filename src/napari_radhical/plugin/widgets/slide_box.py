@@ -1,5 +1,6 @@
 """Opening and picking a slide, and giving its pixel size."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -41,9 +42,7 @@ class SlideBox(QWidget):
             lambda mpp: workspace.set_mpp(mpp) if mpp else self._refresh()
         )
         self.scanners = {
-            name: button(
-                name, f"A typical {name} scan: {mpp} µm.", lambda m=mpp: workspace.set_mpp(m)
-            )  # type: ignore[misc]
+            name: button(name, f"A typical {name} scan: {mpp} µm.", partial(workspace.set_mpp, mpp))
             for name, mpp in _SCANNERS.items()
         }
         self.measure_button = button("Measure", "Draw a line over a known length.", self._measure)
