@@ -7,9 +7,14 @@ if TYPE_CHECKING:
     from napari_radhical.analysis.execution import Control
     from napari_radhical.analysis.scoring import score
     from napari_radhical.analysis.segmenting import segment
+    from napari_radhical.cases.case import Case
+    from napari_radhical.cases.running import score_case
+    from napari_radhical.cases.storage import open_case, save_case
+    from napari_radhical.cases.typed import subtype
     from napari_radhical.errors import RadhicalError
     from napari_radhical.ihc.settings import Cutoffs, ScoreSettings, Stains
     from napari_radhical.networks.model import load_model
+    from napari_radhical.report.files import write_report
     from napari_radhical.results.result import Result, open_result
     from napari_radhical.settings import Settings, Thresholds
     from napari_radhical.slides.opening import open_slide
@@ -18,6 +23,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Case",
     "Control",
     "Cutoffs",
     "RadhicalError",
@@ -29,11 +35,16 @@ __all__ = [
     "Stains",
     "Thresholds",
     "load_model",
+    "open_case",
     "open_result",
     "open_slide",
     "read_region",
+    "save_case",
     "score",
+    "score_case",
     "segment",
+    "subtype",
+    "write_report",
 ]
 
 _MODULES = {
@@ -52,6 +63,12 @@ _MODULES = {
     "ScoreSettings": "ihc.settings",
     "Stains": "ihc.settings",
     "Control": "analysis.execution",
+    "subtype": "cases.typed",
+    "Case": "cases.case",
+    "score_case": "cases.running",
+    "open_case": "cases.storage",
+    "save_case": "cases.storage",
+    "write_report": "report.files",
     "segment": "analysis.segmenting",
 }
 

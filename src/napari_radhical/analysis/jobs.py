@@ -123,3 +123,16 @@ class Job:
             ],
             "region": None,
         }
+
+
+def found_with(result: Result, settings: Settings) -> bool:
+    """Whether these settings would find a result's nuclei. With their model gone, by its name."""
+    summary = result.summary
+    try:
+        model = model_for(settings)
+    except RadhicalError:
+        return bool(summary["settings"]["model"] == settings.model)
+    thresholds = Thresholds(**summary["settings"]["thresholds"])
+    return summary["model"]["sha256"] == model.sha256 and thresholds == model.thresholds_for(
+        settings
+    )

@@ -62,9 +62,14 @@ def rescore(
     """Under another region, stains or cut-offs. Only area that is new goes through the networks."""
     marker, started = earlier.summary["marker"], time.perf_counter()
     job = job_for(slide, marker, settings)
-    stains = settings.stains or Stains(**earlier.summary["stains"])
+    was_estimated = earlier.summary["settings"]["stains"] is None
+    stains = settings.stains or (
+        Stains(**earlier.summary["stains"]) if was_estimated else estimate_stains(slide)
+    )
     if not job.plan(region, earlier.store):
-        return earlier.within(region).scored(marker, stains, settings.cutoffs, all_cells)
+        result = earlier.within(region).scored(marker, stains, settings.cutoffs, all_cells)
+        result.summary["settings"]["stains"] = settings.stains and result.summary["stains"]
+        return result
     with job.run(None, region, control, earlier.store) as result:
         return commit(result.scored(marker, stains, settings.cutoffs, all_cells), started)
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from napari_radhical.cli import models, slides
+from napari_radhical.cli import cases, models, slides
 from napari_radhical.errors import RadhicalError
 
 app = typer.Typer(
@@ -16,7 +16,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (slides.view, slides.info, slides.segment, slides.score, models.train, models.tune):
+for command in (
+    slides.view,
+    slides.info,
+    slides.segment,
+    slides.score,
+    cases.case,
+    cases.subtype,
+    models.train,
+    models.tune,
+):
     app.command()(command)
 
 

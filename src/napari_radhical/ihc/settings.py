@@ -5,8 +5,9 @@ import math
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, field_serializer, model_validator
 
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError, explain
 from napari_radhical.files import replacing
 from napari_radhical.settings import Frozen, Settings
@@ -97,6 +98,15 @@ class Cutoffs(Frozen):
         return self
 
 
+GRADED = ("weak", "moderate", "strong")
+CUTOFFS_OF: dict[Marker, tuple[str, ...]] = {
+    "er": GRADED,
+    "pr": GRADED,
+    "ki67": ("ki67",),
+    "her2": ("membrane_faint", "membrane_intense", "membrane_complete"),
+}
+
+
 class ScoreSettings(Settings):
     """How to find cells and grade them."""
 
@@ -104,9 +114,14 @@ class ScoreSettings(Settings):
     cutoffs: Cutoffs = Cutoffs()
     stains: Stains | None = Field(None, description="Used in place of each slide's estimate.")
 
+    @field_serializer("device")
+    def _any_device(self, device: str) -> str:
+        """A device belongs to one computer, and stored settings travel."""
+        return "auto"
+
     def save(self, path: str | Path) -> None:
-        """As a lab preset. The device is left out, since it belongs to one computer."""
-        fields = {"format_version": PRESET_FORMAT_VERSION, **self.model_dump(exclude={"device"})}
+        """As a lab preset."""
+        fields = {"format_version": PRESET_FORMAT_VERSION, **self.model_dump()}
         with replacing(Path(path)) as scratch:
             scratch.write_text(json.dumps(fields, indent=2) + "\n")
 

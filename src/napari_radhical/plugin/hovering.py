@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from napari_radhical.geometry import Box
+from napari_radhical.ihc.palette import grade_colours
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.plugin.live import Live
-from napari_radhical.plugin.palette import grade_colours
 from napari_radhical.plugin.session import Session
 
 _MEASUREMENTS = {

@@ -4,6 +4,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_radhical.ihc.palette import EXCLUDED, INCLUDED
 from napari_radhical.plugin.session import Layer, Session
 from napari_radhical.plugin.shapes import as_vertices
 from napari_radhical.plugin.slide_layers import placement
@@ -12,8 +13,8 @@ from napari_radhical.slides.regions import Region
 
 REGION_ROLES = ("include", "exclude")
 _STYLES = {
-    "include": ("Include", "#00a86b"),
-    "exclude": ("Exclude", "#202020"),
+    "include": ("Include", INCLUDED),
+    "exclude": ("Exclude", EXCLUDED),
     "ruler": ("Ruler", "#0050ff"),
 }
 _EDGE_SCREEN_PX = 2.5

@@ -86,7 +86,7 @@ class Scorer(QObject):
         self.updated.emit()
 
     def _start(self, session: Session) -> None:
-        slide, marker, (region, stains, all_cells) = (
+        slide, marker, (region, _, all_cells) = (
             session.slide,
             session.marker,
             session.score_inputs(),
@@ -98,8 +98,7 @@ class Scorer(QObject):
         def work(control: Control, _: Post) -> Result:
             assert marker
             if earlier is not None:
-                used = settings.changed(stains=stains)
-                return rescore(earlier, slide, region, all_cells, used, control)
+                return rescore(earlier, slide, region, all_cells, settings, control)
             return score(
                 slide,
                 marker,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_radhical.analysis.jobs import found_with
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import PixelSizeError, RadhicalError
 from napari_radhical.ihc.hotspots import Hotspot
@@ -87,12 +88,9 @@ class Session:
         """The score as it stands under the sliders, ready to save."""
         if not (self.score and self.marker and self.stains and self.score_is_current()):
             raise RadhicalError(f"{self.slide.source}: its score is out of date. Press Score.")
-        result = self.score.result.scored(
+        return self.score.result.scored(
             self.marker, self.stains, self.settings.cutoffs, self.all_cells
         )
-        # Stains are a setting only when the user gave them.
-        result.summary["settings"]["stains"] = self.settings.stains and result.summary["stains"]
-        return result
 
     def to_pixels(self, world: Any) -> tuple[float, float]:
         """A point of the viewer as level-0 (y, x), counted from the slide's corner."""
@@ -101,9 +99,4 @@ class Session:
 
     def is_current(self, result: Result) -> bool:
         """Whether its nuclei are those that the present model and thresholds would find."""
-        summary = result.summary
-        return (
-            summary["model"]["sha256"] == self.model.sha256
-            and Thresholds(**summary["settings"]["thresholds"]) == self.thresholds
-            and result.mpp == self.slide.mpp
-        )
+        return found_with(result, self.settings) and result.mpp == self.slide.mpp

@@ -6,7 +6,6 @@ single step that commits it.
 
 import itertools
 import json
-import os
 import shutil
 import time
 import uuid
@@ -15,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from napari_radhical.files import explained_write_errors, replacing
+from napari_radhical.files import explained_write_errors, relative_path, replacing
 from napari_radhical.results.exports import EXPORTERS, write_cells_csv
 from napari_radhical.results.result import SUMMARY_FILE, Result
 from napari_radhical.results.store import Store
@@ -35,29 +34,34 @@ def describe_slide(slide: Slide) -> dict[str, Any]:
     }
 
 
-def _claim_folder(out: Path, slide: dict[str, Any]) -> Path:
+def _claim_folder(out: Path, slide: dict[str, Any], tag: str) -> Path:
     """`out/name`, or `out/name-2` and so on when that belongs to another slide or to the user."""
-    # An image from memory has no identity to recognise, so it always gets a folder of its own.
-    identity = os.fsencode(slide["path"] or uuid.uuid4().hex)
+    # Either path will do: the results may have moved with the slide, or alone. An image from
+    # memory has nothing to be recognised by, so it always gets a folder of its own.
+    paths = (
+        [slide["path"], relative_path(slide["path"], out)] if slide["path"] else [uuid.uuid4().hex]
+    )
+    claims = [json.dumps([path, tag]) for path in paths if path]
     name = Path(slide["name"]).name.strip(". ") or "slide"
     for number in itertools.count(1):
         folder = out / (name if number == 1 else f"{name}-{number}")
+        claim_file = folder / _CLAIM_FILE
         with suppress(FileExistsError):
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(exist_ok=True)
             if not any(folder.iterdir()):
-                with (folder / _CLAIM_FILE).open("xb") as claim:
-                    claim.write(identity)
-        if (folder / _CLAIM_FILE).is_file() and (folder / _CLAIM_FILE).read_bytes() == identity:
+                with claim_file.open("x") as file:
+                    file.write("\n".join(claims))
+        if claim_file.is_file() and set(claims) & set(claim_file.read_text().splitlines()):
             break
     return folder
 
 
 @contextmanager
-def new_store_folder(out: Path, slide: dict[str, Any]) -> Iterator[Path]:
+def new_store_folder(out: Path, slide: dict[str, Any], tag: str = "") -> Iterator[Path]:
     """An empty folder inside the slide's result folder, removed again if the block fails."""
     with explained_write_errors(out):
         out.mkdir(parents=True, exist_ok=True)
-        folder = _claim_folder(out, slide)
+        folder = _claim_folder(out, slide, tag)
         store = folder / f"{_STORE_PREFIX}{uuid.uuid4().hex[:8]}"
         store.mkdir()
         try:
@@ -81,13 +85,10 @@ def commit(result: Result, started: float | None = None) -> Result:
     """Write cells.csv and summary.json. `started`, from `perf_counter`, sets the seconds."""
     folder, slide = result.folder, result.summary["slide"]
     previous = _committed_store(folder)
-    relative_path = None
-    with suppress(ValueError):  # Windows has no relative path between drives.
-        relative_path = slide["path"] and os.path.relpath(slide["path"], folder.resolve())
     summary = {
         **result.summary,
         "cells": len(result),
-        "slide": {**slide, "relative_path": relative_path and Path(relative_path).as_posix()},
+        "slide": {**slide, "relative_path": slide["path"] and relative_path(slide["path"], folder)},
         "store": result.store.folder.name,
     }
     with replacing(folder / SUMMARY_FILE) as summary_file, replacing(folder / "cells.csv") as csv:
@@ -103,7 +104,8 @@ def commit(result: Result, started: float | None = None) -> Result:
     return result
 
 
-def save_copy(result: Result, out: Path) -> Result:
-    with new_store_folder(out, result.summary["slide"]) as store:
+def save_copy(result: Result, out: Path, tag: str = "") -> Result:
+    """Results of one slide with different tags get different folders."""
+    with new_store_folder(out, result.summary["slide"], tag) as store:
         shutil.copytree(result.store.folder, store, dirs_exist_ok=True)
         return commit(Result(store.parent, dict(result.summary), Store(store)))

@@ -1,7 +1,5 @@
 """A data set's manifest.csv, as a spreadsheet saves it."""
 
-import csv
-import io
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +8,7 @@ from pydantic import Field, ValidationError, field_validator
 from napari_radhical.errors import RadhicalError, explain
 from napari_radhical.settings import Frozen
 from napari_radhical.slides.formats import name_without_suffixes
+from napari_radhical.spreadsheets import Row, decimal, read_rows
 
 Split = Literal["train", "validation", "test"]
 _SPLIT_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation"}
@@ -30,8 +29,7 @@ class Entry(Frozen):
     @field_validator("mpp", mode="before")
     @classmethod
     def _decimal_comma(cls, value: object) -> object:
-        # No pixel size reaches a thousand, so a comma cannot be a separator of thousands.
-        return value.replace(",", ".") if isinstance(value, str) else value
+        return decimal(value) if isinstance(value, str) else value
 
     @field_validator("split", mode="before")
     @classmethod
@@ -42,11 +40,8 @@ class Entry(Frozen):
 def read_manifest(path: Path) -> list[Entry]:
     entries: dict[str, Entry] = {}
     split_of_patient: dict[str, Split] = {}
-    for line, row in _rows(path):
-        try:
-            entry = Entry.model_validate(row)
-        except ValidationError as error:
-            raise RadhicalError(f"{path}, line {line}: {explain(error)}.") from error
+    for row in read_rows(path, ["id"]):
+        line, entry = row.line, _entry(path, row)
         if entries.setdefault(entry.id, entry) != entry:
             raise RadhicalError(f"{path}, line {line}: {entry.id} is listed twice. Keep one row.")
         patient = entry.patient and entry.patient.casefold()
@@ -59,29 +54,12 @@ def read_manifest(path: Path) -> list[Entry]:
     return list(entries.values())
 
 
-def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
-    """Line numbers with the known columns' cells, from the row after the header on."""
+def _entry(path: Path, row: Row) -> Entry:
+    if row.is_too_long:
+        raise RadhicalError(f"{path}, line {row.line}: it has more cells than the header.")
+    # A blank split must be refused: it could put a validation field into training.
+    cells = {k: v for k, v in row.cells.items() if k in Entry.model_fields and (v or k == "split")}
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise RadhicalError(f"{path}: this is not UTF-8 text. Save it as CSV UTF-8.") from error
-    tables = [
-        [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=mark)]
-        for mark in ",;\t"
-    ]
-    for table in tables:
-        for start, names in enumerate(table, 1):
-            if "id" in (header := [name.lower() for name in names]):
-                numbered = enumerate(table[start:], start + 1)
-                return [(n, _cells(path, n, header, row)) for n, row in numbered if any(row)]
-    raise RadhicalError(f"{path}: it has no column named id, for the images' names. Add one.")
-
-
-def _cells(path: Path, line: int, header: list[str], row: list[str]) -> dict[str, str]:
-    if any(row[len(header) :]):
-        raise RadhicalError(f"{path}, line {line}: it has more cells than the header. Check it.")
-    cells = dict(zip(header, row, strict=False))
-    if "split" in header:
-        # A blank must be refused: it could put a validation field into training.
-        cells.setdefault("split", "")
-    return {k: v for k, v in cells.items() if k in Entry.model_fields and (v or k == "split")}
+        return Entry.model_validate(cells)
+    except ValidationError as error:
+        raise RadhicalError(f"{path}, line {row.line}: {explain(error)}.") from error

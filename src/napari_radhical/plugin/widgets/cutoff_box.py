@@ -6,20 +6,13 @@ import numpy as np
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_radhical.clinical.markers import Marker
+from napari_radhical.ihc.palette import histogram_bands
 from napari_radhical.ihc.scoring import Scoring
-from napari_radhical.ihc.settings import Cutoffs
-from napari_radhical.plugin.palette import grade_colours
+from napari_radhical.ihc.settings import CUTOFFS_OF, GRADED, Cutoffs
 from napari_radhical.plugin.widgets.basics import Slider, fill
 from napari_radhical.plugin.widgets.histogram import LARGEST_OD, Histogram
 from napari_radhical.plugin.workspace import Workspace
 
-_GRADED = ("weak", "moderate", "strong")
-_SLIDERS: dict[Marker, tuple[str, ...]] = {
-    "er": _GRADED,
-    "pr": _GRADED,
-    "ki67": ("ki67",),
-    "her2": ("membrane_intense", "membrane_faint", "membrane_complete"),
-}
 _SPANS = {"membrane_faint": (0.01, 0.5), "membrane_complete": (0.4, 1.0)}
 
 
@@ -37,13 +30,9 @@ class CutoffBox(QWidget):
 
     def refresh(self, marker: Marker, cutoffs: Cutoffs, scoring: Scoring | None) -> None:
         for name, slider in self.sliders.items():
-            slider.setVisible(name in _SLIDERS[marker])
+            slider.setVisible(name in CUTOFFS_OF[marker])
             slider.show_value(getattr(cutoffs, name))
-        colours = [colour for _, colour in grade_colours(marker).values()]
-        if marker == "her2":
-            self.histogram.set_cutoffs([cutoffs.membrane_intense], [colours[2], colours[3]])
-        else:
-            self.histogram.set_cutoffs([getattr(cutoffs, n) for n in _SLIDERS[marker]], colours)
+        self.histogram.set_cutoffs(*histogram_bands(marker, cutoffs))
         cells = (scoring.grader, scoring.counted) if scoring else (None, None)
         if any(new is not old for new, old in zip(cells, self._plotted, strict=True)):
             self._plotted = cells
@@ -53,8 +42,8 @@ class CutoffBox(QWidget):
     def _move(self, name: str, value: float) -> None:
         if session := self._workspace.session:
             cutoffs, changes = session.settings.cutoffs, {name: value}
-            if name in _GRADED:  # Push the neighbours along, so that the three stay in order.
-                place = _GRADED.index(name)
-                changes |= {n: min(value, getattr(cutoffs, n)) for n in _GRADED[:place]}
-                changes |= {n: max(value, getattr(cutoffs, n)) for n in _GRADED[place + 1 :]}
+            if name in GRADED:  # Push the neighbours along, so that the three stay in order.
+                place = GRADED.index(name)
+                changes |= {n: min(value, getattr(cutoffs, n)) for n in GRADED[:place]}
+                changes |= {n: max(value, getattr(cutoffs, n)) for n in GRADED[place + 1 :]}
             self._workspace.change_settings(cutoffs=cutoffs.changed(**changes))

@@ -6,7 +6,7 @@ from napari_radhical.clinical.assessment import COUNTED, Assessment
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.grading import UNMEASURED
 from napari_radhical.ihc.hotspots import Hotspot
-from napari_radhical.plugin.palette import grade_colours
+from napari_radhical.ihc.palette import grade_colours
 from napari_radhical.plugin.widgets.basics import (
     HEADLINE_STYLE,
     WARNING_STYLE,

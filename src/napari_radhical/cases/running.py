@@ -1,0 +1,53 @@
+"""Scoring the images of a case."""
+
+from napari_radhical.analysis.execution import Control
+from napari_radhical.analysis.jobs import found_with
+from napari_radhical.analysis.scoring import rescore, score
+from napari_radhical.cases.case import Case, CaseImage
+from napari_radhical.clinical.markers import Marker
+from napari_radhical.errors import CancelledError, RadhicalError
+from napari_radhical.ihc.settings import ScoreSettings
+from napari_radhical.results.result import Result
+from napari_radhical.slides.opening import open_slide
+
+
+def score_image(
+    image: CaseImage, marker: Marker, settings: ScoreSettings, control: Control
+) -> Result | RadhicalError:
+    """Its result, or why there is none: one bad image must not stop the others."""
+    settings, region, earlier = (
+        settings.changed(stains=image.stains),
+        image.outlines(),
+        image.result,
+    )
+    try:
+        slide = open_slide(image.path, image.mpp)
+        if earlier is not None and found_with(earlier, settings) and earlier.mpp == slide.mpp:
+            return rescore(earlier, slide, region, image.all_cells, settings, control)
+        return score(
+            slide,
+            marker,
+            region=region,
+            all_cells=image.all_cells,
+            settings=settings,
+            control=control,
+        )
+    except CancelledError:
+        raise
+    except RadhicalError as error:
+        return error
+
+
+def record(image: CaseImage, outcome: Result | RadhicalError) -> None:
+    if isinstance(outcome, Result):
+        image.result, image.error = outcome, None
+    else:
+        image.result, image.error = None, str(outcome)
+
+
+def score_case(case: Case, control: Control | None = None) -> None:
+    """Score every image that is new or out of date. A failure is kept in its image's `error`."""
+    for marker, image in case.outdated():
+        record(
+            image, score_image(image, marker, case.stains[marker].settings, control or Control())
+        )

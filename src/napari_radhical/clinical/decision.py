@@ -1,0 +1,139 @@
+"""Four findings as a subtype, with the rule that gave it and all that should give pause."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from napari_radhical.clinical.findings import Finding, parse_value
+from napari_radhical.clinical.her2 import Ish
+from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.subtypes import (
+    BAND_STARTS,
+    RULE_NAMES,
+    SUBTYPE_NAMES,
+    Rules,
+    Subtype,
+    Values,
+)
+
+
+@dataclass(frozen=True)
+class Decision:
+    subtype: Subtype | None
+    candidates: list[Subtype]
+    provisional: bool
+    rules: Rules
+    reason: str
+    flags: dict[str, str]  # code: sentence
+    other_rules: dict[Rules, Subtype | None]  # only those that would differ
+
+    @property
+    def headline(self) -> str:
+        if self.subtype:
+            return SUBTYPE_NAMES[self.subtype] + (" (provisional)" if self.provisional else "")
+        return "Undecided: ISH needed" if "ish_needed" in self.flags else "Undecided"
+
+    def details(self) -> list[str]:
+        lines = [self.reason]
+        if not self.subtype:
+            lines.append(f"Candidates: {'; '.join(SUBTYPE_NAMES[c] for c in self.candidates)}.")
+        return lines + [
+            f"By {RULE_NAMES[rules]}: {SUBTYPE_NAMES[other] if other else 'undecided'}."
+            for rules, other in self.other_rules.items()
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "flags": list(self.flags), "flag_texts": list(self.flags.values())}
+
+
+def decide(findings: Mapping[Marker, Finding], ish: Ish | None, rules: Rules) -> Decision:
+    every = {marker: findings.get(marker, Finding(marker)) for marker in MARKER_NAMES}
+    known: dict[str, Any] = {marker: finding.value for marker, finding in every.items()}
+    values = Values(**known, ish=ish)
+    subtype, candidates = values.subtype(rules), values.candidates(rules)
+    unsure: dict[str, Any] = {m: None for m, finding in every.items() if finding.provisional}
+    provisional = _outcomes(replace(values, **unsure), rules) != _outcomes(values, rules)
+
+    flags = _her2_flags(values)
+    if values.is_er_negative_pr_positive:
+        flags["er_negative_pr_positive"] = "ER-negative with PR-positive is rarely real. Repeat ER."
+    if provisional:
+        flags["provisional"] = (
+            "Provisional: it rests on counts with no tumour outlined, or incomplete ones."
+        )
+    for finding in every.values():
+        flags |= finding.flags() | _interval_flags(finding, values, rules)
+    others = {other: values.subtype(other) for other in RULE_NAMES}
+    differing = {other: found for other, found in others.items() if found != subtype}
+    return Decision(
+        subtype, candidates, provisional, rules, _reason(values, rules), flags, differing
+    )
+
+
+def _outcomes(values: Values, rules: Rules) -> set[Subtype | None]:
+    return {call.subtype for call in values.calls(rules)}
+
+
+def _reason(values: Values, rules: Rules) -> str:
+    outcomes = _outcomes(values, rules)
+    if len(outcomes) == 1:
+        # With a marker unknown, the reason that holds in every case is the one that omits it.
+        unknown = [
+            name for m, name in MARKER_NAMES.items() if m != "her2" and getattr(values, m) is None
+        ]
+        reasons = [call.because for call in values.calls(rules)]
+        best = min(reasons, key=lambda text: sum(f"{name} is" in text for name in unknown))
+        return f"{RULE_NAMES[rules]}: {best}."
+    needed = [
+        MARKER_NAMES[marker]
+        for marker in ("er", "pr", "ki67")
+        if getattr(values, marker) is None and _turns_on(values, marker, BAND_STARTS[marker], rules)
+    ]
+    if values.her2_positive is None:
+        needed.append({None: "HER2", "2+": "ISH"}.get(values.her2, "a review of HER2"))
+    return f"{RULE_NAMES[rules]}: the subtype depends on {' and '.join(needed)}."
+
+
+def _turns_on(values: Values, marker: str, tried: tuple[float, ...], rules: Rules) -> bool:
+    """Whether these values of a marker lead to different subtypes, all else being equal."""
+    changes: list[dict[str, Any]] = [{marker: value} for value in tried]
+    return (
+        len(
+            {tuple(c.subtype for c in replace(values, **change).calls(rules)) for change in changes}
+        )
+        > 1
+    )
+
+
+def _her2_flags(values: Values) -> dict[str, str]:
+    if (values.her2, values.ish) == ("2+", None):
+        return {"ish_needed": "HER2 is 2+: ISH needed."}
+    if (values.her2, values.ish) in (("0", "positive"), ("1+", "positive"), ("3+", "negative")):
+        return {"her2_discordant": f"HER2 is {values.her2}, but ISH is {values.ish}. Review both."}
+    return {}
+
+
+def _interval_flags(finding: Finding, values: Values, rules: Rules) -> dict[str, str]:
+    marker = finding.marker
+    if marker == "her2" or finding.source != "measured" or finding.pooled is None:
+        return {}
+    low, high = finding.pooled.stained.interval
+    crossed = [
+        cut
+        for cut in BAND_STARTS[marker]
+        if low < cut <= high and _turns_on(values, marker, (cut - 0.5, cut), rules)
+    ]
+    if not crossed:
+        return {}
+    text = f"the 95% interval ({low:.1f}–{high:.1f}%) straddles {crossed[0]}%, on which the subtype turns."
+    return {f"{marker}_straddles_cutoff": f"{MARKER_NAMES[marker]}: {text}"}
+
+
+def decide_typed(typed: Mapping[Marker, object], ish: Ish | None, rules: Rules) -> Decision:
+    """From values that a person states. Raises ValueError for one that is not valid."""
+    findings = {
+        marker: Finding(marker, override=parse_value(marker, str(value)))
+        for marker, value in typed.items()
+        if value is not None
+    }
+    return decide(findings, ish, rules)

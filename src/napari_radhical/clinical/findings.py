@@ -1,0 +1,133 @@
+"""One marker of one patient: its fields pooled, its controls, and the pathologist's own value."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, cast, get_args
+
+from napari_radhical.clinical.assessment import Assessment, Basis
+from napari_radhical.clinical.her2 import Her2Score
+from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.proportions import percent_text
+from napari_radhical.clinical.subtypes import Percent
+
+ControlState = Literal["unchecked", "present", "absent", "failed"]
+_WEAKEST_BASIS_FIRST: tuple[Basis, ...] = ("slide", "field", "all_cells", "region")
+
+
+def parse_value(marker: Marker, text: str) -> float | Her2Score:
+    """A percentage, or HER2's score, as people type it. Raises ValueError with the remedy."""
+    plain = text.strip().replace(" ", "")
+    if marker == "her2":
+        if not (match := re.fullmatch(r"([0-3])\+?", plain)):
+            raise ValueError(f"{text!r} is not a HER2 score. Give 0, 1+, 2+ or 3+.")
+        return cast(Her2Score, get_args(Her2Score)[int(match[1])])
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)%?", plain.replace(",", "."))
+    if not match or float(match[1]) > 100:
+        raise ValueError(f"{text!r} is not a percentage for {MARKER_NAMES[marker]}. Give 0 to 100.")
+    return float(match[1])
+
+
+def value_text(value: Percent | str) -> str:
+    return value if isinstance(value, str) else percent_text(value)
+
+
+@dataclass(frozen=True)
+class Finding:
+    marker: Marker
+    fields: tuple[Assessment, ...] = ()
+    control: ControlState = "unchecked"
+    override: float | Her2Score | None = None
+    unscored: int = 0  # slides or fields of this marker that are missing from the counts
+
+    @cached_property
+    def pooled(self) -> Assessment | None:
+        if not self.fields:
+            return None
+        counts = tuple(map(sum, zip(*(field.counts for field in self.fields), strict=True)))
+        basis = min((field.basis for field in self.fields), key=_WEAKEST_BASIS_FIRST.index)
+        return Assessment(self.marker, counts, basis, sum(f.unmeasured for f in self.fields))
+
+    @property
+    def measured(self) -> Percent | Her2Score | None:
+        pooled = self.pooled
+        if self.control == "failed" or pooled is None or pooled.status in (None, "not_assessable"):
+            return None
+        return pooled.her2.score if pooled.her2 else pooled.stained.percent
+
+    @property
+    def value(self) -> Percent | Her2Score | None:
+        """What the subtype rests on. A failed stain has none, not even the pathologist's."""
+        if self.control == "failed":
+            return None
+        return self.measured if self.override is None else self.override
+
+    @property
+    def source(self) -> Literal["measured", "pathologist"] | None:
+        return (
+            None if self.value is None else "measured" if self.override is None else "pathologist"
+        )
+
+    @property
+    def provisional(self) -> bool:
+        pooled = self.pooled
+        return self.source == "measured" and bool(self.unscored or (pooled and pooled.provisional))
+
+    @cached_property
+    def votes(self) -> Counter[str]:
+        """The paper's vote: each field that can be assessed gives its own category."""
+        return Counter(_category(field) for field in self.fields if field.stained.assessable)
+
+    @property
+    def majority(self) -> str | None:
+        """None for a tie."""
+        (first, most), (_, runner_up), *_ = [*self.votes.most_common(), ("", 0), ("", 0)]
+        return first if most > runner_up else None
+
+    @property
+    def spread(self) -> tuple[Percent | str, Percent | str] | None:
+        assessable = [field for field in self.fields if field.stained.assessable]
+        values: list[Any] = [f.her2.score if f.her2 else f.stained.percent for f in assessable]
+        return (min(values), max(values)) if values else None
+
+    def flags(self) -> dict[str, str]:
+        name, pooled, value = MARKER_NAMES[self.marker], self.pooled, self.value
+        flags = {}
+        if self.control == "failed":
+            flags["failed_control"] = (
+                "the controls failed, so the stain is not assessable. Repeat it."
+            )
+        elif value is None:
+            why = "it is missing" if pooled is None else "it is not assessable"
+            if pooled and pooled.status is None:
+                why = "there is no status until the tumour is outlined"
+            flags["missing" if pooled is None else "not_assessable"] = why + "."
+        elif self.marker in ("er", "pr") and not isinstance(value, str) and value <= 10:
+            if self.marker == "er" and value >= 1:
+                flags["low_positive"] = "low positive (1–10%); it may behave like ER-negative."
+            if self.control != "present":
+                flags["no_internal_control"] = "10% or less, with no internal control recorded."
+        if self.source == "measured" and pooled:
+            flags |= self._counting_flags(pooled)
+        return {f"{self.marker}_{code}": f"{name}: {text}" for code, text in flags.items()}
+
+    def _counting_flags(self, pooled: Assessment) -> dict[str, str]:
+        flags = {}
+        if "low_cell_count" in pooled.flags:
+            flags["low_cell_count"] = f"only {pooled.stained.total} cells were counted."
+        if self.unscored:
+            total = self.unscored + len(self.fields)
+            flags["incomplete_coverage"] = f"{self.unscored} of {total} images are not scored."
+        if len(self.votes) > 1 and self.majority is None:
+            flags["vote_tie"] = "the fields' vote is a tie."
+        elif self.majority not in (None, _category(pooled)):
+            flags["vote_disagrees"] = f"most fields are {self.majority}, unlike the pooled cells."
+        return flags
+
+
+def _category(assessment: Assessment) -> str:
+    if assessment.her2:
+        return assessment.her2.score
+    status = Assessment(assessment.marker, assessment.counts, "all_cells").status
+    return str(status).replace("_", " ")

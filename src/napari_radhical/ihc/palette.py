@@ -1,0 +1,31 @@
+"""Colours of the grades, after Okabe and Ito. Stained ones also darken as the grade rises."""
+
+from napari_radhical.clinical.assessment import CLASSES
+from napari_radhical.clinical.markers import Marker
+from napari_radhical.ihc.grading import UNMEASURED
+from napari_radhical.ihc.settings import CUTOFFS_OF, Cutoffs
+
+_BLUE, _YELLOW, _ORANGE, _DARK_RED, _PURPLE = "#3c9be0", "#f0e442", "#e68a00", "#a50f15", "#cc79a7"
+_GREY = "#808080"
+INCLUDED, EXCLUDED = "#00a86b", "#202020"  # regions
+
+
+def grade_colours(marker: Marker) -> dict[int, tuple[str, str]]:
+    """By grade: its name and its colour."""
+    colours = (
+        (_BLUE, _ORANGE) if marker == "ki67" else (_BLUE, _YELLOW, _ORANGE, _DARK_RED, _PURPLE)
+    )
+    graded: dict[int, tuple[str, str]] = {
+        grade: (name.replace("_", ", "), colours[grade])
+        for grade, name in enumerate(CLASSES[marker])
+    }
+    graded[UNMEASURED] = "not measured", _GREY
+    return graded
+
+
+def histogram_bands(marker: Marker, cutoffs: Cutoffs) -> tuple[list[float], list[str]]:
+    """The cut-offs on a grader's density, and the colours of the bands between them."""
+    if marker == "her2":
+        return [cutoffs.membrane_intense], [_YELLOW, _DARK_RED]
+    colours = [colour for _, colour in grade_colours(marker).values()]
+    return [getattr(cutoffs, name) for name in CUTOFFS_OF[marker]], colours

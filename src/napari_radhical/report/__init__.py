@@ -1,0 +1,1 @@
+"""One report model, rendered for the panel and for files."""
