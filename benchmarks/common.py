@@ -7,6 +7,12 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+import tifffile
+from PIL import Image
+
+from napari_radhical.geometry import Box
+
 if "RADHICAL_DATA" not in os.environ:
     sys.exit("Set RADHICAL_DATA to the folder of real data; docs/benchmarks.md describes it.")
 DATA = Path(os.environ["RADHICAL_DATA"])
@@ -44,3 +50,30 @@ def fields_of(name):
 
 def report(name, text):
     print(f"{name:<52}{text}", flush=True)
+
+
+def tiled_slide(path, field, mpp, copies):
+    """A JPEG pyramid of `copies` × `copies` of a field, never whole in memory. Gives its mm²."""
+    with tifffile.TiffWriter(path, bigtiff=True) as file:
+        for step in (1, 4, 16):
+            small = np.asarray(Image.fromarray(field).reduce(step))
+            side = len(small) * copies
+            tiles = (
+                small.take(range(box.top, box.bottom), 0, mode="wrap").take(
+                    range(box.left, box.right), 1, mode="wrap"
+                )
+                for box in Box(0, 0, side, side).tiles(512, 512)
+            )
+            file.write(
+                tiles,
+                shape=(side, side, 3),
+                dtype=np.uint8,
+                tile=(512, 512),
+                compression="jpeg",
+                compressionargs={"level": 80},
+                resolution=(1e4 / mpp / step,) * 2,
+                resolutionunit="centimeter",
+                subfiletype=int(step > 1),
+                metadata=None,
+            )
+    return (len(field) * copies * mpp / 1000) ** 2

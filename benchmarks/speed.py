@@ -12,8 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import tifffile
-from common import BIOPSY, BIOPSY_TISSUE_MM2, DATA, report, timed, unit_seconds
+from common import BIOPSY, BIOPSY_TISSUE_MM2, DATA, report, tiled_slide, timed, unit_seconds
 from PIL import Image
 
 from napari_radhical import open_slide
@@ -40,33 +39,6 @@ def run(name, area_mm2, *arguments, repeats=3):
     peak_gb = peak / (1e9 if sys.platform == "darwin" else 1e6)
     speed = f"{statistics.median(seconds):.2f} s, {statistics.median(units):.2f} U/mm²"
     report(name, f"{speed}, {peak_gb:.2f} GB, {summary['cells']:,} cells")
-
-
-def tiled_slide(path, field, mpp, copies):
-    """A JPEG pyramid of `copies` × `copies` of a field, never whole in memory. Gives its mm²."""
-    with tifffile.TiffWriter(path, bigtiff=True) as file:
-        for step in (1, 4, 16):
-            small = np.asarray(Image.fromarray(field).reduce(step))
-            side = len(small) * copies
-            tiles = (
-                small.take(range(box.top, box.bottom), 0, mode="wrap").take(
-                    range(box.left, box.right), 1, mode="wrap"
-                )
-                for box in Box(0, 0, side, side).tiles(512, 512)
-            )
-            file.write(
-                tiles,
-                shape=(side, side, 3),
-                dtype=np.uint8,
-                tile=(512, 512),
-                compression="jpeg",
-                compressionargs={"level": 80},
-                resolution=(1e4 / mpp / step,) * 2,
-                resolutionunit="centimeter",
-                subfiletype=int(step > 1),
-                metadata=None,
-            )
-    return (len(field) * copies * mpp / 1000) ** 2
 
 
 def main(scratch):

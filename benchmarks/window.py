@@ -1,14 +1,20 @@
 """What a user waits for in the window. Needs a display: xvfb-run -a python benchmarks/window.py"""
 
 import statistics
+import tempfile
 import time
+from pathlib import Path
 
-from common import BIOPSY, report, timed
+import numpy as np
+from common import BIOPSY, DATA, report, tiled_slide, timed
+from PIL import Image
 from qtpy.QtWidgets import QApplication
 
+from napari_radhical import score
 from napari_radhical.geometry import Box
 from napari_radhical.plugin import background, live
-from napari_radhical.plugin.app import PLUGIN, open_viewer
+from napari_radhical.plugin.app import open_viewer
+from napari_radhical.plugin.reader import PLUGIN
 from napari_radhical.plugin.studio import Studio
 
 FRESH_VIEWS = [(6500, 8500), (7000, 12500), (6000, 18500), (7200, 2500), (12000, 29000)]
@@ -52,10 +58,31 @@ def drag(studio, slider, values):
     return seconds
 
 
+def million_cells(viewer, studio, scratch):
+    field = np.asarray(Image.open(DATA / "panel/er/er_01.jpg"))
+    tiled_slide(scratch / "er.tif", field, 0.5, 22)
+    folder = score(scratch / "er.tif", "er", scratch, all_cells=True).folder
+    viewer.layers.clear()
+    panel = viewer.window.add_plugin_dock_widget(PLUGIN, "IHC")[1]
+    shown_s = timed(studio.workspace.open, folder) + timed(QApplication.processEvents)
+    report(
+        f"Result of {len(studio.workspace.session.score.result):,} cells shown", f"{shown_s:.2f} s"
+    )
+    views = {
+        "whole slide": Box(0, 0, 22_528, 22_528),
+        "2048² view": Box(9000, 9000, 11_048, 11_048),
+    }
+    for name, box in views.items():
+        studio.workspace.look_at(box)
+        wait_until(lambda: not studio.busy)
+        steps = drag(studio, panel.cutoff_box.sliders["weak"], [0.1 + 0.01 * i for i in range(20)])
+        report(f"Cut-off step on them, {name}", spread_text(steps))
+
+
 def main():
     time_on_gui_thread(background.Background, "_deliver")
     time_on_gui_thread(live.Live, "_compute")
-    viewer = open_viewer([])
+    viewer = open_viewer([DATA / "slides/OS-1-detail.ome.tif"])
     viewer.window.resize(1600, 1000)
     studio = Studio.of(viewer)
     panel = viewer.window.add_plugin_dock_widget(PLUGIN, "Cascade")[1]
@@ -78,7 +105,9 @@ def main():
     run_s = wait_until(lambda: not studio.busy)
     report("Whole slide from the panel", f"{run_s:.1f} s; estimated {studio.live.estimate_s:.1f} s")
     report("Our calls on the GUI thread", spread_text(gui_calls_s))
-    viewer.close()
+    with tempfile.TemporaryDirectory() as scratch:
+        million_cells(viewer, studio, Path(scratch))
+        viewer.close()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from PIL import Image
 
 from napari_radhical import load_model
 from napari_radhical.cli import main
-from napari_radhical.slides.synthetic import draw_tissue
+from napari_radhical.slides.synthetic import Stain, draw_tissue
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -77,3 +77,14 @@ def radhical(monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def patient(tmp_path, save_slide):
+    """A folder of fields for each marker of a luminal B tumour; ER has two."""
+    shares = {"er/a": 0.9, "er/b": 0.7, "pr/a": 0.6, "ki67/a": 0.4, "her2/a": 0}
+    for name, share in shares.items():
+        stain = Stain(ihc=True, stained_share=share, nuclear_od=(0.3, 1.2))
+        drawn = draw_tissue((150, 200), stain, mpp=0.5, all_tumour=True)
+        save_slide(tmp_path / "patient" / f"{name}.tif", drawn.rgb, 0.5)
+    return tmp_path / "patient"

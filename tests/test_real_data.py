@@ -5,8 +5,9 @@ import csv
 import numpy as np
 import pytest
 
-from napari_radhical import RadhicalError, Region, open_slide, score, segment
+from napari_radhical import Case, RadhicalError, Region, open_slide, score, score_case, segment
 from napari_radhical.geometry import Box
+from napari_radhical.report.model import Report
 from napari_radhical.training.fields import read_fields
 from napari_radhical.training.metrics import agreement
 
@@ -75,3 +76,11 @@ def test_her2_never_errs_across_a_treatment_line(data):
         call = score(image, "her2", mpp=float(row["mpp"])).summary["her2_score"]
         assert (call == "3+") == (row["score"] == "3+"), row["id"]
         assert row["score"] != "2+" or call == "2+", row["id"]
+
+
+def test_the_panel_is_luminal(data):
+    case = Case()
+    for marker in case.stains:
+        case.add(marker, data / "panel" / marker, mpp=0.4661)
+    score_case(case)
+    assert Report.of(case).decision.subtype.startswith("luminal")

@@ -4,20 +4,23 @@ categories: [Segmentation, Measurement]
 contributions:
   commands:
     - id: napari-radhical.read
-      title: Open a slide or a result
+      title: Open a slide, a result or a case
       python_name: napari_radhical.plugin.reader:get_reader
     - id: napari-radhical.sample_he
       title: Synthetic H&E slide
       python_name: napari_radhical.plugin.samples:synthetic_he
-    - id: napari-radhical.sample_ki67
-      title: Synthetic Ki67 slide
-      python_name: napari_radhical.plugin.samples:synthetic_ki67
+    - id: napari-radhical.sample_case
+      title: Synthetic four-marker case
+      python_name: napari_radhical.plugin.samples:synthetic_case
     - id: napari-radhical.cascade
       title: Find nuclei
       python_name: napari_radhical.plugin.panels.cascade:CascadePanel
     - id: napari-radhical.ihc
       title: Score IHC
       python_name: napari_radhical.plugin.panels.ihc:IhcPanel
+    - id: napari-radhical.case
+      title: Report a case's subtype
+      python_name: napari_radhical.plugin.panels.case:CasePanel
   readers:
     - command: napari-radhical.read
       accepts_directories: true
@@ -26,16 +29,20 @@ contributions:
     - command: napari-radhical.sample_he
       key: synthetic_he
       display_name: Synthetic H&E slide
-    - command: napari-radhical.sample_ki67
-      key: synthetic_ki67
-      display_name: Synthetic Ki67 slide
+    - command: napari-radhical.sample_case
+      key: synthetic_case
+      display_name: Synthetic four-marker case
   widgets:
     - command: napari-radhical.cascade
       display_name: Cascade
     - command: napari-radhical.ihc
       display_name: IHC
+    - command: napari-radhical.case
+      display_name: Case
   menus:
     napari/layers/segment:
       - command: napari-radhical.cascade
     napari/layers/measure:
       - command: napari-radhical.ihc
+    napari/layers/classify:
+      - command: napari-radhical.case

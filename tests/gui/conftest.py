@@ -2,16 +2,19 @@
 
 from types import SimpleNamespace
 
+import napari
+import platformdirs
 import pytest
 from qtpy.QtWidgets import QFileDialog
 
-from napari_radhical.plugin.app import PANELS, PLUGIN
+from napari_radhical.plugin.app import PANELS
+from napari_radhical.plugin.reader import PLUGIN
 from napari_radhical.plugin.studio import Studio
 
 
 @pytest.fixture
-def gui(qtbot, monkeypatch):
-    import napari
+def gui(qtbot, monkeypatch, tmp_path):
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
 
     viewer = napari.Viewer(show=True)
     viewer.window.resize(1300, 800)

@@ -8,7 +8,7 @@ from napari_radhical import open_result, segment
 from napari_radhical.analysis import jobs
 from napari_radhical.cascade import answers, overlays
 from napari_radhical.geometry import Box
-from napari_radhical.plugin.app import PLUGIN
+from napari_radhical.plugin.reader import PLUGIN
 
 CLOSE_UP = Box(400, 800, 800, 1200)
 

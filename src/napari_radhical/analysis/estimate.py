@@ -39,9 +39,8 @@ class Estimator:
             job.columns(run.nuclei())
             spent = busy_seconds() - started
             spent += sum(block.seconds for key, block in earlier.items() if memo[key] is block)
-            return spent / run.window.area, memo[
-                cascade.levels[0].mpp, (0, 0)
-            ].seconds / run.window.area
+            coarsest_s = memo[cascade.levels[0].mpp, 0].seconds
+            return spent / run.window.area, coarsest_s / run.window.area
 
         timings = map_tiles(seconds_per_px, list(self._memos), control)
         whole, coarsest = [t[0] for t in timings], [t[1] for t in timings]

@@ -36,6 +36,9 @@ class CaseImage(_Mutable):
     result: InstanceOf[Result] | None = Field(None, exclude=True)
     regraded: InstanceOf[Scoring] | None = Field(None, exclude=True)
 
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
     @property
     def name(self) -> str:
         return name_without_suffixes(self.path)
@@ -104,6 +107,16 @@ class Case(_Mutable):
         known = {image.path.resolve() for image in stain.images}
         options = {"stains": stain.settings.stains, **options}
         stain.images += [CaseImage(path=p, **options) for p in paths if p.resolve() not in known]
+
+    def snapshot(self) -> "Case":
+        """A copy that later edits leave alone. It shares the results, which never change."""
+        stains = {
+            marker: stain.model_copy(
+                update={"images": [image.model_copy() for image in stain.images]}
+            )
+            for marker, stain in self.stains.items()
+        }
+        return self.model_copy(update={"stains": stains})
 
     def outdated(self) -> list[tuple[Marker, CaseImage]]:
         return [

@@ -28,7 +28,7 @@ class CohortCase:
 
 
 def read_cohort(table: Path, template: Case, defaults: dict[str, Any]) -> list[CohortCase]:
-    """Each case starts as a copy of `template`; `defaults` are for images, where a row is silent."""
+    """Each case starts as a copy of `template`; `defaults` fill in where a row is silent."""
     cases: dict[str, CohortCase] = {}
     taken = {"cohort.csv"}
     for row in read_rows(table, ("case", "marker", "path")):

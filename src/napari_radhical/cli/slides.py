@@ -17,7 +17,7 @@ from napari_radhical.settings import Settings
 
 def view(
     paths: Annotated[
-        list[Path] | None, typer.Argument(help="Slides or results. Without any, a sample.")
+        list[Path] | None, typer.Argument(help="Slides, results or a case. Without any, a sample.")
     ] = None,
     mpp: options.Mpp = None,
 ) -> None:

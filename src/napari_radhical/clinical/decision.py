@@ -125,7 +125,8 @@ def _interval_flags(finding: Finding, values: Values, rules: Rules) -> dict[str,
     ]
     if not crossed:
         return {}
-    text = f"the 95% interval ({low:.1f}–{high:.1f}%) straddles {crossed[0]}%, on which the subtype turns."
+    interval = f"the 95% interval ({low:.1f}–{high:.1f}%)"
+    text = f"{interval} straddles {crossed[0]}%, on which the subtype turns."
     return {f"{marker}_straddles_cutoff": f"{MARKER_NAMES[marker]}: {text}"}
 
 

@@ -23,7 +23,7 @@ def parse_value(marker: Marker, text: str) -> float | Her2Score:
         if not (match := re.fullmatch(r"([0-3])\+?", plain)):
             raise ValueError(f"{text!r} is not a HER2 score. Give 0, 1+, 2+ or 3+.")
         return cast(Her2Score, get_args(Her2Score)[int(match[1])])
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)%?", plain.replace(",", "."))
+    match = re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)%?", plain.replace(",", "."))
     if not match or float(match[1]) > 100:
         raise ValueError(f"{text!r} is not a percentage for {MARKER_NAMES[marker]}. Give 0 to 100.")
     return float(match[1])

@@ -5,7 +5,7 @@ from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.grading import UNMEASURED
 from napari_radhical.ihc.settings import CUTOFFS_OF, Cutoffs
 
-_BLUE, _YELLOW, _ORANGE, _DARK_RED, _PURPLE = "#3c9be0", "#f0e442", "#e68a00", "#a50f15", "#cc79a7"
+_BLUE, _YELLOW, _ORANGE, _DARK_RED, _PURPLE = "#3c9be0", "#f0e442", "#e68a00", "#d0101c", "#cc79a7"
 _GREY = "#808080"
 INCLUDED, EXCLUDED = "#00a86b", "#202020"  # regions
 

@@ -6,26 +6,30 @@ from typing import Any
 import napari
 from qtpy.QtCore import QCoreApplication
 
-from napari_radhical.plugin.reader import read
+from napari_radhical.cases.storage import open_case
+from napari_radhical.errors import RadhicalError
+from napari_radhical.plugin.reader import PLUGIN, is_case, read
 from napari_radhical.plugin.studio import Studio
 
-PLUGIN = "napari-radhical"
-PANELS = ("Cascade", "IHC")
+PANELS = ("Cascade", "IHC", "Case")
 
 
 def open_viewer(paths: list[Path], mpp: float | None = None) -> Any:
     # Read first, so that a bad path is reported before any window opens.
-    layers = [layer_data for path in paths for layer_data in read(path, mpp)]
+    cases = [open_case(path) for path in paths if is_case(path)]
+    if len(cases) > 1:
+        raise RadhicalError("One window shows one case. Give only one.")
+    layers = [layer for path in paths if not is_case(path) for layer in read(path, mpp)]
     viewer = napari.Viewer(title="RADHicaL (research use only)")
-    docks = {
-        name: viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)[0] for name in PANELS
-    }
+    docked = {n: viewer.window.add_plugin_dock_widget(PLUGIN, n, tabify=True) for n in PANELS}
     workspace = Studio.of(viewer).workspace
     QCoreApplication.processEvents()  # The canvas needs its final size to fit the slide.
     workspace.add(layers)
-    if not paths:
-        viewer.open_sample(PLUGIN, "synthetic_he")
-    docks["IHC" if workspace.session and workspace.session.marker else "Cascade"].raise_()
+    docked["IHC" if workspace.session and workspace.session.marker else "Cascade"][0].raise_()
+    if cases:
+        docked["Case"][1].take(cases[0])
+    elif not paths:
+        viewer.open_sample(PLUGIN, "synthetic_case")
     return viewer
 
 

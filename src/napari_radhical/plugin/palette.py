@@ -12,7 +12,8 @@ def label_colours(colours: dict[int, str]) -> Any:
     """A napari colormap in which every other label is clear."""
     from napari.utils.colormaps import DirectLabelColormap
 
-    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **colours})
+    clear: dict[Any, str] = dict.fromkeys((None, 0), "transparent")
+    return DirectLabelColormap(color_dict=clear | colours)
 
 
 def grade_colormap(marker: Marker) -> Any:

@@ -11,7 +11,7 @@ from napari_radhical.analysis.execution import Control
 from napari_radhical.analysis.scoring import rescore, score
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.hotspots import Hotspot
-from napari_radhical.ihc.settings import Stains
+from napari_radhical.ihc.settings import ScoreSettings, Stains
 from napari_radhical.ihc.stains import estimate_stains
 from napari_radhical.plugin.background import Background, Post
 from napari_radhical.plugin.hotspot_layers import heat_layer, hotspot_layer
@@ -79,6 +79,14 @@ class Scorer(QObject):
             self._queue.append(session)
         if session is self._queue[0]:
             self._start(session)
+
+    def adopt(self, session: Session, result: Result) -> None:
+        """Show a result that was scored elsewhere with the session's present inputs."""
+        if session.settings.stains is None:
+            session.estimated_stains = Stains(**result.summary["stains"])
+        self._show(session, result, session.score_inputs())
+        self.scored.emit(session)
+        self.updated.emit()
 
     def cancel(self) -> None:
         self._queue.clear()
@@ -225,7 +233,7 @@ class Scorer(QObject):
         summary = result.summary
         if "marker" in summary and session.score is None:
             session.marker, session.all_cells = summary["marker"], summary["all_cells"]
-            self._workspace.adopt_settings(session, result)
+            self._workspace.restore_settings(session, ScoreSettings(**summary["settings"]))
             if session.settings.stains is None:
                 session.estimated_stains = Stains(**summary["stains"])
             self._regions.add(session, result.region)

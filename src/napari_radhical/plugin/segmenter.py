@@ -3,6 +3,7 @@
 from qtpy.QtCore import QObject, Signal
 
 from napari_radhical.analysis.segmenting import segment
+from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.plugin.background import Background
 from napari_radhical.plugin.result_layers import nuclei_layer
 from napari_radhical.plugin.session import Session
@@ -45,7 +46,7 @@ class Segmenter(QObject):
     def _on_result_opened(self, session: Session, result: Result) -> None:
         if "marker" not in result.summary:
             session.nuclei = result
-            self._workspace.adopt_settings(session, result)
+            self._workspace.restore_settings(session, ScoreSettings(**result.summary["settings"]))
             self.updated.emit()
 
     def _on_layer_lost(self, session: Session, role: str) -> None:

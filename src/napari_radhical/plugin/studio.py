@@ -5,6 +5,8 @@ from typing import Any
 import pandas  # noqa: F401  napari would import it for the first Labels layer, stalling a pan.
 from qtpy.QtCore import QCoreApplication
 
+from napari_radhical.plugin.background import Background
+from napari_radhical.plugin.caseload import Caseload
 from napari_radhical.plugin.live import Live
 from napari_radhical.plugin.regions import Regions
 from napari_radhical.plugin.scorer import Scorer
@@ -21,6 +23,13 @@ class Studio:
         self.live = Live(self.workspace)
         self.segmenter = Segmenter(self.workspace)
         self.scorer = Scorer(self.workspace, self.regions)
+        self.caseload = Caseload(self.workspace, self.regions, self.scorer)
+        self.window = viewer.window.main_menu.parent()
+        self._backgrounds = [
+            self.segmenter.background,
+            self.caseload.background,
+            *self.scorer.backgrounds,
+        ]
         self.scorer.scored.connect(self._show_score_alone)
         self.workspace.adopt_open_layers()
 
@@ -36,13 +45,18 @@ class Studio:
 
     @property
     def busy(self) -> bool:
-        return self.live.busy or self.segmenter.background.busy or self.scorer.busy
+        return self.live.busy or self.scorer.busy or any(b.busy for b in self._backgrounds)
+
+    def new_background(self) -> Background:
+        """One that is stopped when the window closes."""
+        self._backgrounds.append(Background())
+        return self._backgrounds[-1]
 
     def close(self) -> None:
         if _studios.get(id(self.workspace.viewer)) is self:
             del _studios[id(self.workspace.viewer)]
             self.live.close()
-            for background in (self.segmenter.background, *self.scorer.backgrounds):
+            for background in self._backgrounds:
                 background.close()
 
     def _show_score_alone(self, session: object) -> None:

@@ -16,7 +16,6 @@ from napari_radhical.networks.model import model_for
 from napari_radhical.plugin.reader import LayerData, read
 from napari_radhical.plugin.session import Layer, Session
 from napari_radhical.plugin.slide_layers import HANDLE_KEY, Handle, placement
-from napari_radhical.results.result import Result
 
 # From the bottom of the layer list to its top.
 ROLES = (
@@ -57,15 +56,22 @@ class Workspace(QObject):
         return self.session
 
     def add(self, layers: list[LayerData]) -> None:
-        for layer_data in layers:
+        for layer_data in (layer for layer in layers if layer[0] is not None):
             self.viewer.add_layer(NapariLayer.create(*layer_data))
 
-    def adopt_settings(self, session: Session, result: Result) -> None:
-        """Those of a stored result. If its model is not here, it shows but reads as out of date."""
-        stored = ScoreSettings(**result.summary["settings"]).changed(device=session.settings.device)
+    def close(self, session: Session) -> None:
+        """Remove a slide with all its layers, the drawn ones too."""
+        self.drop_layers(session, ROLES[1:])
+        if "slide" in session.layers:
+            self.viewer.layers.remove(session.layers["slide"])
+
+    def restore_settings(self, session: Session, stored: ScoreSettings) -> None:
+        """If their model is not here the bundled one stands in, so results read as out of date."""
+        stored = stored.changed(device=session.settings.device)
         try:
             model_for(stored).thresholds_for(stored)
-        except RadhicalError:
+        except RadhicalError as error:
+            self.message.emit(str(error))
             stored = stored.changed(model="ihc" if session.marker else "he", thresholds=None)
         session.settings = stored
         self.settings_changed.emit()

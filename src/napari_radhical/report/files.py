@@ -17,7 +17,7 @@ from napari_radhical.report.pictures import Pictures, pictures_of
 
 
 def write_report(case: Case, folder: str | Path) -> Report:
-    """Images that failed or were never scored are flagged; a result that is out of date is refused."""
+    """Images with no score are flagged; a score that is out of date is refused."""
     if stale := [image.name for _, image in case.outdated() if image.result is not None]:
         raise RadhicalError(f"The score of {stale[0]} is out of date. Run the case again first.")
     report = Report.of(case)

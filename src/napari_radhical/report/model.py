@@ -55,7 +55,7 @@ class Section:
         lines += pooled.details()
         if len(finding.fields) > 1 and finding.spread:
             low, high = map(value_text, finding.spread)
-            votes = ", ".join(f"{count} {name}" for name, count in finding.votes.most_common())
+            votes = ", ".join(f"{name} in {count}" for name, count in finding.votes.most_common())
             lines.append(f"{len(finding.fields)} images, {low} to {high}; vote: {votes}")
         return lines
 

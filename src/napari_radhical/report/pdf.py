@@ -138,7 +138,11 @@ def _overviews(pictures: list[Picture]) -> list[Any]:
 
 
 def render_pdf(report: Report, pictures: dict[Marker, Pictures]) -> bytes:
-    story = [*_findings(report, pictures), PageBreak()]
+    height_pt = A4[1] - 2 * _MARGIN_PT - 12
+    story = [
+        KeepInFrame(_WIDTH_PT, height_pt, _findings(report, pictures), mode="shrink"),
+        PageBreak(),
+    ]
     if report.case.comment:
         story += [_text("Comment", 10.5, bold=True), _text(report.case.comment)]
     story += _overviews([picture for own in pictures.values() for picture in own.overviews])

@@ -1,12 +1,10 @@
 """A report's images. They come from the scan's own pyramid, never from a label or a macro."""
 
 import io
-import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import shapely
 from matplotlib.figure import Figure
 from PIL import Image, ImageColor
 
@@ -14,9 +12,10 @@ from napari_radhical.cases.case import CaseImage
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED
-from napari_radhical.ihc.palette import EXCLUDED, INCLUDED, grade_colours, histogram_bands
+from napari_radhical.ihc.palette import grade_colours, histogram_bands
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.report.model import Section
+from napari_radhical.report.overviews import overview
 from napari_radhical.slides.images import Rgb
 from napari_radhical.slides.opening import open_slide
 from napari_radhical.slides.slide import Slide
@@ -48,7 +47,7 @@ def pictures_of(section: Section) -> Pictures:
         scoring = image.scoring(section.stain.settings.cutoffs)
         try:
             slide = open_slide(image.path)
-            rgb = overview(slide, image, _OVERVIEW_PX)
+            rgb = overview(slide, image.outlines(), _OVERVIEW_PX)
         except RadhicalError:
             continue  # A slide that has gone missing still has its counts.
         overviews.append(_jpeg(rgb, f"{section.title}: {image.name}"))
@@ -64,27 +63,15 @@ def pictures_of(section: Section) -> Pictures:
     return Pictures(overviews, field, _plot(section) if section.finding.pooled else None)
 
 
-def overview(slide: Slide, image: CaseImage, side_px: int) -> Rgb:
-    longest = max(slide.bounds.shape)
-    level = slide.at(2 ** max(0, math.floor(math.log2(longest / side_px))))
-    scale = side_px / longest
-    size = [max(1, round(length * scale)) for length in (slide.width, slide.height)]
-    rgb = np.asarray(cv2.resize(level.read(level.bounds), size, interpolation=cv2.INTER_AREA))
-    region = image.outlines()
-    for polygons, colour in ((region.include, INCLUDED), (region.exclude, EXCLUDED)):
-        rings = shapely.get_rings(shapely.get_parts(list(polygons))) if polygons else []
-        lines = [np.rint(np.array(ring.coords) * scale).astype(np.int32) for ring in rings]
-        cv2.polylines(rgb, lines, True, ImageColor.getrgb(colour), 2, cv2.LINE_AA)
-    return rgb
-
-
 def _field(slide: Slide, image: CaseImage, scoring: Scoring) -> Rgb:
     """A well-filled square whose share of stained cells is typical, with each cell outlined."""
     assert image.result is not None
     side = round(_FIELD_UM / scoring.mpp)
     counted = scoring.grades < UNMEASURED
-    row, column = (scoring.columns[axis][counted].astype(np.int64) // side for axis in "yx")
-    squares, member, cells = np.unique(row << 32 | column, return_inverse=True, return_counts=True)
+    rows, columns = (scoring.columns[axis][counted].astype(np.int64) // side for axis in "yx")
+    squares, member, cells = np.unique(
+        rows << 32 | columns, return_inverse=True, return_counts=True
+    )
     stained = np.bincount(member, scoring.grades[counted] > 0)
     atypical = abs(stained / cells - stained.sum() / cells.sum()) + (cells < 0.6 * cells.max())
     row, column = divmod(int(squares[atypical.argmin()]), 1 << 32)
@@ -105,7 +92,7 @@ def _field(slide: Slide, image: CaseImage, scoring: Scoring) -> Rgb:
         rgb[is_edge & (grades == grade)] = ImageColor.getrgb(colour)
     bar_px = round(_FIELD_PX * _SCALE_BAR_UM / _FIELD_UM)
     rgb[-22:-8, 8 : 14 + bar_px], rgb[-19:-11, 11 : 11 + bar_px] = 255, 0
-    return rgb
+    return np.asarray(rgb, np.uint8)
 
 
 def _plot(section: Section) -> Picture:

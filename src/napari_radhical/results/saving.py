@@ -11,6 +11,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +107,13 @@ def commit(result: Result, started: float | None = None) -> Result:
 
 def save_copy(result: Result, out: Path, tag: str = "") -> Result:
     """Results of one slide with different tags get different folders."""
+    if (
+        result.folder.resolve().parent == out.resolve()
+        and _committed_store(result.folder) == result.store.folder
+    ):
+        return commit(
+            replace(result, summary=dict(result.summary))
+        )  # Its nuclei are there already.
     with new_store_folder(out, result.summary["slide"], tag) as store:
         shutil.copytree(result.store.folder, store, dirs_exist_ok=True)
         return commit(Result(store.parent, dict(result.summary), Store(store)))

@@ -33,7 +33,18 @@ class Tissue:
     rgb: Rgb
     labels: NDArray[np.int32]
     stained: NDArray[np.bool_]  # per nucleus, in the order of the ids
+    tumour: NDArray[np.bool_]
     mpp: float
+
+    def tumour_outlines(self) -> list[NDArray[np.int32]]:
+        contours, _ = cv2.findContours(
+            self.tumour.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+        )
+        return [
+            np.asarray(cv2.approxPolyDP(c, 3, True), np.int32)[:, 0]
+            for c in contours
+            if cv2.contourArea(c) > 2000
+        ]
 
     def as_slide(self, name: str = "Synthetic tissue") -> Slide:
         return Slide.from_array(self.rgb, self.mpp, name)
@@ -74,7 +85,7 @@ def draw_tissue(
     amounts = np.dstack([haematoxylin, second]).astype(np.float32)
     density = cv2.transform(amounts, np.array([_HAEMATOXYLIN, vector]).T * -np.log(10))
     rgb = cv2.convertScaleAbs(cv2.exp(density), alpha=_WHITE)
-    return Tissue(np.asarray(rgb), labels, nuclear_dab[1:] > 0, mpp)
+    return Tissue(np.asarray(rgb), labels, nuclear_dab[1:] > 0, tumour, mpp)
 
 
 def _draw_cells(

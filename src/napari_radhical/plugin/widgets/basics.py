@@ -51,6 +51,9 @@ class Choice(QComboBox):
         self._options: list[tuple[str, Any]] = []
         self.currentIndexChanged.connect(lambda index: picked(self._options[index][1]))
 
+    def wheelEvent(self, event: Any) -> None:  # noqa: N802
+        event.ignore()  # Scrolling the panel must not change a choice.
+
     def offer(self, options: Iterable[tuple[str, Any]], current: Any) -> None:
         options = list(options)
         with QSignalBlocker(self):

@@ -1,7 +1,9 @@
 """Opening and picking a slide, and giving its pixel size."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QSignalBlocker
@@ -25,6 +27,23 @@ SLIDE_FILTER = f"Slides and images ({' '.join('*' + suffix for suffix in SLIDE_S
 _SCANNERS = {"40×": 0.25, "20×": 0.5}
 
 
+class MppBox(QDoubleSpinBox):
+    def __init__(self, entered: Callable[[float], None]) -> None:
+        super().__init__(decimals=4, maximum=100, singleStep=0.01, keyboardTracking=False)
+        self.setSpecialValueText("unknown")
+        self.setToolTip("The width of one pixel, in µm: about 0.25 at 40×, and 0.5 at 20×.")
+        self._shown: float | None = None
+        self.valueChanged.connect(lambda mpp: entered(mpp) if mpp else self.show_mpp(self._shown))
+
+    def show_mpp(self, mpp: float | None) -> None:
+        self._shown = mpp
+        with QSignalBlocker(self):
+            self.setValue(mpp or 0)
+
+    def wheelEvent(self, event: Any) -> None:  # noqa: N802
+        event.ignore()  # Scrolling the panel must not change the slide's scale.
+
+
 class SlideBox(QWidget):
     def __init__(self, studio: Studio) -> None:
         super().__init__()
@@ -35,12 +54,7 @@ class SlideBox(QWidget):
             "Open slide…", "Slides, images, or a result's summary.json.", guarded(self._open)
         )
         self.slides = Choice("The slide that is shown and analysed.", workspace.switch_to)
-        self.mpp = QDoubleSpinBox(decimals=4, maximum=100, singleStep=0.01, keyboardTracking=False)
-        self.mpp.setSpecialValueText("unknown")
-        self.mpp.setToolTip("The width of one pixel, in µm. Every size and area depends on it.")
-        self.mpp.valueChanged.connect(
-            lambda mpp: workspace.set_mpp(mpp) if mpp else self._refresh()
-        )
+        self.mpp = MppBox(workspace.set_mpp)
         self.scanners = {
             name: button(name, f"A typical {name} scan: {mpp} µm.", partial(workspace.set_mpp, mpp))
             for name, mpp in _SCANNERS.items()
@@ -85,6 +99,5 @@ class SlideBox(QWidget):
         self.slides.offer(((s.slide.name, s) for s in self._workspace.sessions), session)
         self._size_row.setEnabled(session is not None)
         self._ruler_row.setVisible(bool(session and "ruler" in session.layers))
-        with QSignalBlocker(self.mpp):
-            self.mpp.setValue((session and session.slide.mpp) or 0)
+        self.mpp.show_mpp(session.slide.mpp if session else None)
         self.obstacle.say((session.obstacle() or "") if session else "Open a slide to begin.")

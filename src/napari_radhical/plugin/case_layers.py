@@ -1,0 +1,25 @@
+"""A case that napari itself was asked to open."""
+
+import napari
+from qtpy.QtCore import QTimer
+
+from napari_radhical.cases.case import Case
+from napari_radhical.plugin.reader import PLUGIN, LayerData
+from napari_radhical.plugin.slide_layers import slide_layer
+from napari_radhical.slides.opening import open_slide
+
+
+def case_layers(case: Case) -> list[LayerData]:
+    """napari wants a layer back, so it gets the first slide until the Case panel takes over."""
+    present = [image for _, image in case.images() if image.path.is_file()]
+    slides = [open_slide(image.path, image.mpp) for image in present[:1]]
+
+    def hand_over() -> None:
+        panel = viewer.window.add_plugin_dock_widget(PLUGIN, "Case", tabify=True)[1]
+        for session in [s for s in panel.workspace.sessions if s.slide in slides]:
+            panel.workspace.close(session)
+        panel.workspace.guarded(panel.take)(case)
+
+    if viewer := napari.current_viewer():
+        QTimer.singleShot(0, hand_over)
+    return [slide_layer(slide) for slide in slides]

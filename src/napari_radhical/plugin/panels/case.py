@@ -1,0 +1,218 @@
+"""The Case panel: one patient's four markers, and the subtype that they give."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QEvent, QObject, QSignalBlocker, QTimer
+from qtpy.QtWidgets import QFileDialog, QLineEdit, QMessageBox, QPlainTextEdit
+
+from napari_radhical.cases.case import Case
+from napari_radhical.cases.storage import CASE_FILE, open_case
+from napari_radhical.cases.suggesting import suggest_markers
+from napari_radhical.clinical.markers import MARKER_NAMES
+from napari_radhical.clinical.subtypes import RULE_NAMES
+from napari_radhical.errors import RadhicalError
+from napari_radhical.plugin.panels.base import Panel
+from napari_radhical.plugin.widgets.basics import (
+    HEADLINE_STYLE,
+    WARNING_STYLE,
+    Choice,
+    Text,
+    Tick,
+    ask_for_file,
+    ask_for_folder,
+    button,
+    caption,
+    row,
+)
+from napari_radhical.plugin.widgets.file_sorter import FileSorter
+from napari_radhical.plugin.widgets.marker_card import MarkerCard
+from napari_radhical.plugin.widgets.progress_row import ProgressRow
+from napari_radhical.plugin.widgets.slide_box import SLIDE_FILTER, MppBox
+from napari_radhical.report.model import NOTICE, Report
+
+_ISH = (("not done", None), ("positive", "positive"), ("negative", "negative"))
+_MOST_FILES = 400
+
+
+class CasePanel(Panel):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        caseload, guarded = self.studio.caseload, self.workspace.guarded
+        self._caseload = caseload
+        self.setAcceptDrops(True)
+        self.name = QLineEdit(placeholderText="Name of the case")
+        self.name.textEdited.connect(lambda text: self._set(name=text))
+        self.new_button = button(
+            "New", "Start another case.", guarded(lambda: self._replace(Case()))
+        )
+        self.open_button = button("Open…", "A saved case.json.", guarded(self._open))
+        self.save_button = button(
+            "Save", "Keep the case and its results in a folder.", guarded(self._save)
+        )
+        self.add_button = button(
+            "Add files…", "Or drop files or a folder on this panel.", guarded(self._add)
+        )
+        self.run_button = button(
+            "Run all", "Score every image that is new or out of date.", guarded(caseload.run)
+        )
+        self.export_button = button(
+            "Report…", "Write the report as PDF, HTML and JSON.", guarded(self._export)
+        )
+        self.sorter = FileSorter(guarded(caseload.add))
+        self.mpp = MppBox(caseload.share_mpp)
+        self._mpp_row = row(
+            Text("Some files give no pixel size. µm/pixel:", WARNING_STYLE), self.mpp
+        )
+        self.all_cells = Tick(
+            "All cells of all images are tumour",
+            "Otherwise outline each image's tumour in the IHC panel.",
+            caseload.set_all_cells,
+        )
+        self.cards = {marker: MarkerCard(self.studio, marker) for marker in MARKER_NAMES}
+        self.ish = Choice(
+            "HER2 in situ hybridisation. It settles a 2+.", lambda ish: self._set(ish=ish)
+        )
+        self.rules = Choice(
+            "Whose definitions of the subtypes to use.", lambda rules: self._set(rules=rules)
+        )
+        self.comment = QPlainTextEdit(placeholderText="Comment for the report")
+        self.comment.setFixedHeight(54)
+        self.comment.textChanged.connect(lambda: self._set(comment=self.comment.toPlainText()))
+        self.subtype, self.reason = Text(style=HEADLINE_STYLE), Text()
+        self.stale, self.flags = Text(style=WARNING_STYLE), Text(style=WARNING_STYLE)
+        self._writer = self.studio.new_background()
+        self._writer.failed.connect(self.message.say)
+        self.lay_out(
+            row(self.name, self.new_button, self.open_button, self.save_button),
+            row(self.add_button, self.run_button, self.export_button),
+            self.sorter,
+            self._mpp_row,
+            self.flags,
+            *self.cards.values(),
+            self.all_cells,
+            self.comment,
+            Text(NOTICE, "font-size: 11px;"),
+            footer=(
+                ProgressRow(caseload.background, caseload.background.cancel),
+                self.stale,
+                self.subtype,
+                self.reason,
+                row(caption("ISH"), self.ish, self.rules),
+            ),
+        )
+        # Once per turn of the event loop, however many signals a slider step sets off.
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(self._refresh)
+        caseload.updated.connect(self._soon.start)
+        caseload.background.busy_changed.connect(self._refresh)
+        self.studio.window.installEventFilter(self)
+        self._refresh()
+
+    def offer_files(self, paths: list[Path]) -> None:
+        if len(paths) == 1 and (paths[0].name == CASE_FILE or (paths[0] / CASE_FILE).is_file()):
+            self._replace(open_case(paths[0]))
+            return
+        suggestions = suggest_markers(paths)
+        if not 0 < len(suggestions) <= _MOST_FILES:
+            raise RadhicalError(
+                f"That holds {len(suggestions)} images; a case takes 1 to {_MOST_FILES}."
+            )
+        self.sorter.offer(suggestions)
+
+    def dragEnterEvent(self, event: Any) -> None:  # noqa: N802
+        event.setAccepted(event.mimeData().hasUrls())
+
+    def dropEvent(self, event: Any) -> None:  # noqa: N802
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        self.workspace.guarded(self.offer_files)(paths)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:  # noqa: N802
+        """The user's closing of the window must not lose an unsaved case."""
+        if event.type() == QEvent.Type.Close and event.spontaneous() and not self._may_discard():
+            event.ignore()
+            return True
+        return False
+
+    def _may_discard(self) -> bool:
+        if not self._caseload.has_unsaved_work:
+            return True
+        buttons = QMessageBox.StandardButton
+        answer = QMessageBox.question(
+            self,
+            "Unsaved case",
+            "Save this case first?",
+            buttons.Save | buttons.Discard | buttons.Cancel,
+        )
+        if answer == buttons.Save:
+            self.workspace.guarded(self._save)()
+        return bool(answer == buttons.Discard or not self._caseload.has_unsaved_work)
+
+    def _replace(self, case: Case) -> bool:
+        if is_allowed := self._may_discard():
+            self._caseload.open(case)
+        return is_allowed
+
+    def take(self, case: Case) -> None:
+        """Show a case from outside the panel, and score it if it is new."""
+        self.parent().raise_()
+        if self._replace(case) and case.folder is None:
+            self._caseload.run()
+
+    def _open(self) -> None:
+        if path := ask_for_file(self, "Open a case", f"Cases ({CASE_FILE})"):
+            self._replace(open_case(path))
+
+    def _save(self) -> None:
+        if folder := self._caseload.case.folder or ask_for_folder(self, "A folder for this case"):
+            self._caseload.save(folder)
+
+    def _add(self) -> None:
+        if names := QFileDialog.getOpenFileNames(self, "Add files", "", SLIDE_FILTER)[0]:
+            self.offer_files([Path(name) for name in names])
+
+    def _export(self) -> None:
+        if folder := ask_for_folder(self, "Write the report in"):
+            case = self._caseload.case.snapshot()
+
+            def write(*_: object) -> None:
+                from napari_radhical.report.files import write_report  # It loads matplotlib.
+
+                write_report(case, folder)
+
+            self._writer.start(write, lambda _: self.message.say(f"The report is in {folder}"))
+
+    def _set(self, **fields: object) -> None:
+        for name, value in fields.items():
+            setattr(self._caseload.case, name, value)
+        self._soon.start()
+
+    def _refresh(self, *_: object) -> None:
+        caseload, case = self._caseload, self._caseload.case
+        report, images = Report.of(case), [image for _, image in case.images()]
+        waiting = [image for _, image in case.outdated() if not image.error]
+        for marker, card in self.cards.items():
+            card.refresh(report.sections[marker])
+        if self.name.text() != case.name:
+            self.name.setText(case.name)
+        if self.comment.toPlainText() != case.comment:
+            with QSignalBlocker(self.comment):
+                self.comment.setPlainText(case.comment)
+        self.ish.offer(_ISH, case.ish)
+        self.rules.offer(((name, rules) for rules, name in RULE_NAMES.items()), case.rules)
+        self.all_cells.show_state(bool(images) and all(image.all_cells for image in images))
+        self._mpp_row.setVisible(bool(caseload.without_mpp()))
+        if not caseload.without_mpp():
+            self.mpp.show_mpp(None)
+        is_busy = caseload.background.busy
+        self.run_button.setEnabled(bool(case.outdated()) and not is_busy)
+        has_values = any(
+            section.finding.source or section.finding.pooled for section in report.sections.values()
+        )
+        self.export_button.setEnabled(has_values and not waiting)
+        advice = "Scoring…" if is_busy else f"Out of date: {len(waiting)} to score. Press Run all."
+        self.stale.say(advice if waiting else "" if images else "Add or drop the patient's slides.")
+        is_told = has_values and not waiting
+        self.subtype.say(report.decision.headline if is_told else "")
+        self.reason.say("\n".join(report.conclusions()) if is_told else "")
+        self.flags.say("\n".join(report.decision.flags.values()) if is_told else "")

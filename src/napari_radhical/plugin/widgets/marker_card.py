@@ -1,0 +1,158 @@
+"""One marker of a case: its images, its score, its controls and the pathologist's own value."""
+
+from typing import Any, get_args
+
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QIcon, QImage, QPixmap
+from qtpy.QtWidgets import QFrame, QLineEdit, QToolButton, QVBoxLayout
+
+from napari_radhical.cases.case import CaseImage
+from napari_radhical.cases.storage import relocate
+from napari_radhical.clinical.findings import ControlState, parse_value, value_text
+from napari_radhical.clinical.markers import Marker
+from napari_radhical.errors import RadhicalError
+from napari_radhical.plugin.background import Background
+from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.widgets.basics import (
+    WARNING_STYLE,
+    Choice,
+    Text,
+    ask_for_file,
+    button,
+    caption,
+    column,
+    fill,
+    row,
+)
+from napari_radhical.plugin.widgets.slide_box import SLIDE_FILTER
+from napari_radhical.report.model import Section
+from napari_radhical.report.overviews import overview
+from napari_radhical.slides.images import Rgb
+from napari_radhical.slides.opening import open_slide
+
+_THUMBNAIL_PX = 64
+
+
+class MarkerCard(QFrame):
+    def __init__(self, studio: Studio, marker: Marker) -> None:
+        super().__init__()
+        self._caseload, self._marker = studio.caseload, marker
+        guarded = studio.workspace.guarded
+        self._image: CaseImage | None = None
+        self._pictured: tuple[Any, ...] | None = None
+        self._painter: Background = studio.new_background()
+        self.thumbnail = QToolButton(
+            toolTip="Show this image.", iconSize=QSize(_THUMBNAIL_PX, _THUMBNAIL_PX)
+        )
+        self.thumbnail.setStyleSheet(
+            f"min-width: {_THUMBNAIL_PX}px; min-height: {_THUMBNAIL_PX}px; padding: 0;"
+        )
+        self.thumbnail.clicked.connect(lambda: guarded(self._show)(self._image))
+        self.headline, self.details = (
+            Text(" ", "font-weight: bold;"),
+            Text(style="font-size: 11px;"),
+        )
+        self.problem = Text(style=WARNING_STYLE)
+        self.images = Choice("Show one of this marker's images.", guarded(self._show))
+        self.relocate_button = button(
+            "Find…", "Say where the missing file is now.", guarded(self._relocate)
+        )
+        self.remove_button = button("Remove", "Take this image out of the case.", self._remove)
+        self.control = Choice(
+            "Did the stain's controls work? Present means an internal control.", self._set_control
+        )
+        self.override = QLineEdit(
+            placeholderText="Your value",
+            toolTip="Used in place of the measured one. The report shows both.",
+        )
+        self.override.setFixedWidth(86)
+        self.override.editingFinished.connect(guarded(self._set_override))
+        self._image_row = row(self.images, self.relocate_button, self.remove_button)
+        text = column(self.headline, self.details)
+        top = row(self.thumbnail, text)
+        top.layout().setAlignment(self.thumbnail, Qt.AlignmentFlag.AlignTop)
+        top.layout().setStretchFactor(text, 1)
+        fill(
+            QVBoxLayout(self),
+            top,
+            self.problem,
+            self._image_row,
+            row(caption("Controls"), self.control, self.override),
+        )
+        self.layout().setContentsMargins(0, 6, 0, 2)
+
+    def refresh(self, section: Section) -> None:
+        stain, shown = section.stain, self._caseload.shown
+        if shown and shown[0] == self._marker:
+            self._image = shown[1]
+        elif not any(image is self._image for image in stain.images):
+            self._image = next(iter(stain.images), None)
+        image = self._image
+        self.headline.setText(section.headline)
+        self.details.say("\n".join(section.details()))
+        self.images.offer(((other.name, other) for other in stain.images), image)
+        self._image_row.setVisible(image is not None)
+        missing = self._missing()
+        self.relocate_button.setVisible(missing is not None)
+        errors = [other.error for other in stain.images if other.error]
+        self.problem.say(
+            f"{missing.name}: the file is missing." if missing else errors[0] if errors else ""
+        )
+        self.control.offer(((state, state) for state in get_args(ControlState)), stain.control)
+        if not self.override.isModified():
+            self.override.setText("" if stain.override is None else value_text(stain.override))
+        self._picture(image)
+
+    def _missing(self) -> CaseImage | None:
+        images = self._caseload.case.stains[self._marker].images
+        return next((image for image in images if not image.path.is_file()), None)
+
+    def _picture(self, image: CaseImage | None) -> None:
+        state = (image.path, image.region) if image else None
+        if state != self._pictured:
+            self._pictured = state
+            self._painter.cancel()
+            self.thumbnail.setIcon(QIcon())
+            if image and image.path.is_file():
+                path, region = image.path, image.outlines()
+                self._painter.start(
+                    lambda *_: overview(open_slide(path), region, 2 * _THUMBNAIL_PX),
+                    self._set_thumbnail,
+                )
+
+    def _set_thumbnail(self, rgb: Rgb) -> None:
+        picture = QImage(
+            rgb.tobytes(), rgb.shape[1], len(rgb), rgb.strides[0], QImage.Format.Format_RGB888
+        )
+        self.thumbnail.setIcon(QIcon(QPixmap.fromImage(picture.copy())))
+
+    def _show(self, image: CaseImage | None) -> None:
+        if image:
+            self._image = image
+            self._caseload.show(self._marker, image)
+
+    def _remove(self) -> None:
+        if self._image:
+            self._caseload.remove(self._marker, self._image)
+
+    def _relocate(self) -> None:
+        if (image := self._missing()) and (
+            path := ask_for_file(self, f"Find {image.name}", SLIDE_FILTER)
+        ):
+            relocate(self._caseload.case, image, path)
+            self._show(image)
+
+    def _set_control(self, state: ControlState) -> None:
+        self._caseload.case.stains[self._marker].control = state
+        self._caseload.updated.emit()
+
+    def _set_override(self) -> None:
+        stain, text = self._caseload.case.stains[self._marker], self.override.text().strip()
+        self.override.setModified(False)
+        try:
+            if stain.override is None or text != value_text(stain.override):
+                stain.override = parse_value(self._marker, text) if text else None
+        except ValueError as error:
+            raise RadhicalError(str(error)) from error
+        finally:
+            self._caseload.updated.emit()
