@@ -131,14 +131,19 @@ class _Canvas:
         self._box = view.box.scaled(1 / self._downsample)
         self._maps: list[BeliefMap] = []
         self._computed_px: dict[Box, list[int]] = {}
+        self._depths: dict[Box, int] = {}
+        self._shown: dict[int, BeliefMap] = {}  # copies that frames share, until a level changes
         self._ids = np.zeros(self._box.shape, np.int32)
         self._columns: list[Columns] = []
 
     def paint(self, tile: Box, state: _TileState, depth: int, with_nuclei: bool) -> None:
         self._computed_px[tile] = state.computed_px
+        done = self._depths.get(tile, 0)
+        self._depths[tile] = depth
         for _ in range(len(self._maps), depth):
             self._maps.append(np.full(self._box.shape, NOT_ASKED, np.uint16))
-        for index in range(depth):
+        for index in range(done, depth):
+            self._shown.pop(index, None)
             self._paint_level(index, tile, state.maps[index])
         if with_nuclei and state.nuclei:
             outlines, columns = state.nuclei
@@ -159,7 +164,9 @@ class _Canvas:
         self._maps[index][*places] = values.take(picks[0], axis=0).take(picks[1], axis=1)
 
     def frame(self, is_final: bool, with_nuclei: bool) -> Frame:
-        maps = tuple(values.copy() for values in self._maps)
+        for index in set(range(len(self._maps))) - self._shown.keys():
+            self._shown[index] = self._maps[index].copy()
+        maps = tuple(self._shown[index] for index in range(len(self._maps)))
         shares = self._cascade.shares(self._computed_px)[: len(maps)]
         if not with_nuclei:
             return Frame(self._box, self._downsample, maps, shares, is_final)

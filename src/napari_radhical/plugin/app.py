@@ -1,5 +1,6 @@
 """`radhical view`: napari with the panels open."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ def open_viewer(paths: list[Path], mpp: float | None = None) -> Any:
     viewer = napari.Viewer(title="RADHicaL (research use only)")
     docked = {n: viewer.window.add_plugin_dock_widget(PLUGIN, n, tabify=True) for n in PANELS}
     workspace = Studio.of(viewer).workspace
+    gc.freeze()  # Or each full collection would spend 0.2 s on the libraries' objects.
     QCoreApplication.processEvents()  # The canvas needs its final size to fit the slide.
     workspace.add(layers)
     docked["IHC" if workspace.session and workspace.session.marker else "Cascade"][0].raise_()

@@ -17,7 +17,7 @@ from napari_radhical.plugin.live_layers import LivePainter
 from napari_radhical.plugin.session import Session
 from napari_radhical.plugin.workspace import Workspace
 
-_SETTLE_MS = 40
+_SETTLE_MS = 30
 _SMALLEST_SHOWN_SCREEN_PX = 1.5
 
 
@@ -118,7 +118,9 @@ class Live(QObject):
             self.frame = None
             self._paint()
             return
-        self._painter.prepare(session, self.show_overlay)
+        if not self._painter.prepare(session, self.show_overlay):
+            self._settle.start()
+            return
         slide, marker, settings = session.slide, session.marker, session.settings
         previewer, estimator = self._previewer, self._estimator
         self._asked, needs_estimate = session.thresholds, self.estimate_s is None

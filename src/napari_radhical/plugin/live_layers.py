@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from napari_radhical.analysis.preview import Frame
 from napari_radhical.cascade import overlays
 from napari_radhical.cascade.levels import Cascade
+from napari_radhical.cascade.overlays import BeliefMap
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.plugin.palette import OUTLINE, grade_colormap, label_colours
 from napari_radhical.plugin.result_layers import draw_membranes, grade_table
@@ -31,27 +32,32 @@ class LivePainter:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._painted: dict[str, tuple[Any, ...]] = {}
+        self._maps: tuple[BeliefMap, ...] = ()
 
-    def prepare(self, session: Session, with_overlay: bool) -> None:
-        """Adding a layer is slow, so it is done before the workers take the cores."""
+    def prepare(self, session: Session, with_overlay: bool) -> bool:
+        """Whether the layers are ready. Adding one is slow, so a call adds one at most."""
         for role in ["overlay"] * with_overlay + ["preview"]:
             if role not in session.layers:
                 self._put(session, role, None, _BLANKS[role])
+                return False
+        return True
 
     def overlay(
         self, session: Session, frame: Frame | None, level: int | None, probabilities: bool
     ) -> None:
-        if not self._needs_paint(
-            session, "overlay", frame, level, probabilities, session.thresholds
-        ):
+        # By identity, which `_maps` keeps valid: a finer level's arrival need not repaint this one.
+        maps = frame.maps[: level + 1] if frame and level is not None else ()
+        state = [id(values) for values in maps], probabilities, session.thresholds
+        if not self._needs_paint(session, "overlay", *state):
             return
+        self._maps = maps
         if frame is None or level is None:
             rgba = _BLANKS["overlay"]
         elif probabilities:
             rgba = overlays.probabilities(frame.maps[level])
         else:
             level_count = len(Cascade.of(session.slide, session.model).levels)
-            rgba = overlays.decisions(frame.maps[: level + 1], session.thresholds, level_count)
+            rgba = overlays.decisions(maps, session.thresholds, level_count)
         self._put(session, "overlay", frame, rgba)
 
     def nuclei(self, session: Session, frame: Frame | None, scoring: Scoring | None) -> None:
