@@ -5,7 +5,16 @@ import csv
 import numpy as np
 import pytest
 
-from napari_radhical import Case, RadhicalError, Region, open_slide, score, score_case, segment
+from napari_radhical import (
+    Case,
+    RadhicalError,
+    Region,
+    Slide,
+    open_slide,
+    score,
+    score_case,
+    segment,
+)
 from napari_radhical.geometry import Box
 from napari_radhical.report.model import Report
 from napari_radhical.training.fields import read_fields
@@ -42,7 +51,7 @@ def test_validation_pq(data, name, floor):
 def test_the_biopsy_has_its_nuclei_in_the_tissue_and_none_on_scratched_glass(data):
     result = segment(data / "slides/breast_biopsy_40x.tif")
     x, y = (result.store.columns[axis] for axis in "xy")
-    assert 8000 < len(result) < 13_000
+    assert 6000 < len(result) < 13_000
     for glass in (Box(0, 0, 3500, 33792), Box(14000, 0, 20480, 24000)):
         assert Region.from_box(glass).holds(x, y).sum() <= 3
 
@@ -84,3 +93,14 @@ def test_the_panel_is_luminal(data):
         case.add(marker, data / "panel" / marker, mpp=0.4661)
     score_case(case)
     assert Report.of(case).decision.subtype.startswith("luminal")
+
+
+def test_a_pyramids_compression_does_not_change_the_nuclei(data):
+    slide, collagen = (
+        open_slide(data / "slides/breast_biopsy_40x.tif"),
+        Box(12288, 28672, 14336, 30720),
+    )
+    cut_out = segment(Slide.from_array(slide.read(collagen), slide.mpp))
+    assert len(segment(slide, region=Region.from_box(collagen))) == pytest.approx(
+        len(cut_out), rel=0.1
+    )

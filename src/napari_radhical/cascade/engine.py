@@ -75,7 +75,11 @@ class TileRun:
             accepted, undecided = route(beliefs, self.thresholds, index, is_last)
             if ballots and len(voters := np.flatnonzero(accepted)):
                 ballots.cast(
-                    index, pixels.y[voters], pixels.x[voters], votes[voters], beliefs.some[voters]
+                    index,
+                    pixels.y[voters],
+                    pixels.x[voters],
+                    votes[voters],
+                    beliefs.doubled_share[voters],
                 )
             if index + 1 < depth and undecided.any():
                 self._descend(index + 1, pixels.take(np.flatnonzero(undecided)), depth, ballots)

@@ -15,6 +15,9 @@ from napari_radhical.slides.slide import Slide
 _SNAP_FACTOR = 1.12
 # A level that would enlarge the scan by more than this has no new detail to see.
 _LARGEST_ENLARGEMENT = 1.45
+# Up to here levels are made from level 0. In a file's own 1 µm level, JPEG smears a nucleus's
+# colour over its neighbours, which doubled the false nuclei in loose collagen.
+_COARSEST_DETAILED_MPP = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +48,9 @@ class Cascade:
         for spec, network in zip(specs, model.networks, strict=False):
             if spec.mpp * _LARGEST_ENLARGEMENT >= mpp:
                 step = finest * spec.mpp / specs[-1].mpp
+                image = (slide.unreduced if spec.mpp <= _COARSEST_DETAILED_MPP else slide).at(step)
                 bounds = slide.bounds.scaled(1 / step)
-                levels.append(
-                    Level(network, spec.mpp, step, slide.at(step), bounds, spec is not specs[-1])
-                )
+                levels.append(Level(network, spec.mpp, step, image, bounds, spec is not specs[-1]))
         if not levels:
             raise PixelSizeError(f"{slide.source}: too coarse for the model {model.card.name}.")
         return cls(slide, model, tuple(levels))

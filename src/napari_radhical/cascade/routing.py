@@ -19,13 +19,16 @@ class Beliefs(NamedTuple):
     nucleus: Bytes  # p: all of the pixel is nucleus
     some: Bytes  # p + c: at least a part of it is
 
+    @property
+    def doubled_share(self) -> NDArray[np.uint16]:
+        """Twice p + c / 2, the share of the pixel that is nucleus if a boundary is half."""
+        return np.add(self.nucleus, self.some, dtype=np.uint16)
+
 
 def route(beliefs: Beliefs, thresholds: Thresholds, level: int, is_last: bool) -> tuple[Mask, Mask]:
     """Which pixels are accepted, and which are passed on. The others are rejected."""
     if is_last:
-        # A boundary pixel is half nucleus, so this compares p + c / 2.
-        doubled = beliefs.nucleus.astype(np.uint16) + beliefs.some
-        accepted = doubled > int(thresholds.final * 2 * CERTAIN)
+        accepted = beliefs.doubled_share > int(thresholds.final * 2 * CERTAIN)
         return accepted, np.zeros_like(accepted)
     gate = thresholds.gates[level]
     accepted = beliefs.nucleus > int(gate.accept * CERTAIN)

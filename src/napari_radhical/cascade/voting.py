@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Outlines
-from napari_radhical.cascade.routing import CERTAIN, Bytes
+from napari_radhical.cascade.routing import CERTAIN
 from napari_radhical.cascade.tidying import fill_holes, join_segments, keep_largest_parts
 from napari_radhical.geometry import Box, Indices, expand_ranges
 from napari_radhical.networks.outputs import VOTE_UNIT_UM
@@ -41,7 +41,12 @@ class Ballots:
         self._cast: list[tuple[Indices, ...]] = []
 
     def cast(
-        self, level: int, y: Indices, x: Indices, votes: NDArray[np.float32], some: Bytes
+        self,
+        level: int,
+        y: Indices,
+        x: Indices,
+        votes: NDArray[np.float32],
+        doubled_share: NDArray[np.uint16],
     ) -> None:
         cells_per_vote = VOTE_UNIT_UM / self._grid.mpp / self._cell_px
         fields: list[Indices] = []
@@ -52,12 +57,12 @@ class Ballots:
             step = (votes[:, axis] * cells_per_vote).clip(-_LONGEST_VOTE, _LONGEST_VOTE)
             cell = np.floor((start + stop) * (0.5 / self._cell_px) + step).astype(np.int32)
             fields += [start, stop - start, cell.clip(0, (size_px - 1) // self._cell_px)]
-        self._cast.append((*fields, some.astype(np.int32)))
+        self._cast.append((*fields, doubled_share.astype(np.int32)))
 
     def nuclei_centred_in(self, tile: Box, least_confidence: float) -> Outlines:
         if not self._cast:
             return Outlines.empty()
-        top, height, cell_y, left, width, cell_x, some = map(
+        top, height, cell_y, left, width, cell_x, share = map(
             np.concatenate, zip(*self._cast, strict=True)
         )
         box = Box.around(cell_y, cell_x).grown(_PAD)
@@ -75,7 +80,7 @@ class Ballots:
             nearest[peaks + offset] = numbers
         owner = nearest[cells]
 
-        area, belief = (np.bincount(owner + 1, height * width * weight) for weight in (1, some))
+        area, belief = (np.bincount(owner + 1, height * width * weight) for weight in (2, share))
         is_sure = belief >= least_confidence * CERTAIN * area
         rows = np.where((owner >= 0) & is_sure[owner + 1] & (width > 0), height, 0)
         owner, left, width = (np.repeat(values, rows) for values in (owner, left, width))

@@ -26,7 +26,7 @@ class Sampler:
     def of(cls, cascade: Cascade, mpp: float = 0.5) -> "Sampler":
         # On the cascade's own grid, whose chunks are decoded already.
         step = cascade.levels[-1].downsample * mpp / cascade.levels[-1].mpp
-        return cls(cascade.slide.at(step), step, cascade.slide.analysable_mpp())
+        return cls(cascade.slide.unreduced.at(step), step, cascade.slide.analysable_mpp())
 
     def ray_points(
         self, shapes: Columns, angles: Floats, beyond_um: Floats

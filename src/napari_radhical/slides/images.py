@@ -38,6 +38,11 @@ class LazyImage(ABC):
         """The pixels of `box`, white where it leaves the image."""
         return self._assemble(box, self._chunk)
 
+    def peek(self, box: Box) -> Rgb:
+        """Like `read`, but a whole chunk is not copied, and must not be written to."""
+        is_chunk = box.clipped(self.bounds) == box == next(box.tiles(*self.chunk_shape), None)
+        return self._chunk(box) if is_chunk else self.read(box)
+
     def patches(self, y: Indices, x: Indices, side_px: int) -> Rgb:
         """The small squares with these top left corners, flattened. Only their chunks are read."""
         box = Box.around(y, x)
@@ -122,12 +127,16 @@ class HalvedImage(LazyImage):
     """The mean of every 2×2 pixels."""
 
     def __init__(self, source: LazyImage) -> None:
-        super().__init__(*source.bounds.scaled(0.5).shape, (_RESAMPLED_CHUNK_PX,) * 2)
+        # A chunk for each of the source's, where they are of a usual size, so no more is decoded.
+        side_px = min(
+            max(source.chunk_shape[0] // 2, _RESAMPLED_CHUNK_PX // 2), _RESAMPLED_CHUNK_PX
+        )
+        super().__init__(*source.bounds.scaled(0.5).shape, (side_px, side_px))
         self._source = source
 
     def _load(self, cell: Box) -> Rgb:
         cell = cell.clipped(self.bounds)
-        pixels = self._source.read(cell.scaled(2))
+        pixels = self._source.peek(cell.scaled(2))
         return np.asarray(cv2.resize(pixels, cell.shape[::-1], interpolation=cv2.INTER_AREA))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +91,13 @@ class Slide:
         if downsample not in self._resampled:
             self._resampled.setdefault(downsample, self._resample(downsample))
         return self._resampled[downsample]
+
+    @cached_property
+    def unreduced(self) -> "Slide":
+        """The slide without the file's coarser levels, which lost colour to compression."""
+        return (
+            self if len(self.levels) == 1 else replace(self, levels=self.levels[:1], _resampled={})
+        )
 
     def pyramid(self) -> "list[Array]":
         """Lazy dask arrays that halve in size, down to about a screenful."""
