@@ -79,6 +79,24 @@ def million_cells(viewer, studio, scratch):
         report(f"Cut-off step on them, {name}", spread_text(steps))
 
 
+def edits(viewer, studio):
+    """On the result that is open, from the click to its colours and scores."""
+    tools, cells = studio.tools, studio.workspace.session.result.columns
+    rows = cells.rows_near(Box(9500, 9500, 10_500, 10_500))[::40][:60]
+    places = [(cells["x"][row], cells["y"][row]) for row in rows]
+    parts = {"delete": places[:20], "add": places[:20], "exclude": places[20:40]}
+    parts |= {"tumour": places[40:50], "not_tumour": places[50:]}
+    for name, some in parts.items():
+        viewer.window.add_plugin_dock_widget(PLUGIN, "Correct")[1].tool_buttons[name].click()
+        wait_until(lambda: not studio.busy)
+        seconds = []
+        for place in some:
+            seconds.append(timed(tools.click, *place))
+            QApplication.processEvents()
+        report(f"Edit of them: {name}", spread_text(seconds))
+    wait_until(lambda: not studio.busy)
+
+
 def main():
     time_on_gui_thread(background.Background, "_deliver")
     time_on_gui_thread(live.Live, "_compute")
@@ -107,6 +125,7 @@ def main():
     report("Our calls on the GUI thread", spread_text(gui_calls_s))
     with tempfile.TemporaryDirectory() as scratch:
         million_cells(viewer, studio, Path(scratch))
+        edits(viewer, studio)
         viewer.close()
 
 

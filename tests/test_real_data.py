@@ -52,8 +52,9 @@ def test_the_biopsy_has_its_nuclei_in_the_tissue_and_none_on_scratched_glass(dat
     result = segment(data / "slides/breast_biopsy_40x.tif")
     x, y = (result.store.columns[axis] for axis in "xy")
     assert 6000 < len(result) < 13_000
-    for glass in (Box(0, 0, 3500, 33792), Box(14000, 0, 20480, 24000)):
-        assert Region.from_box(glass).holds(x, y).sum() <= 3
+    scratched, strewn_with_debris = Box(0, 12000, 4200, 18000), Box(14000, 0, 20480, 24000)
+    assert not scratched.holds(y, x).any()
+    assert strewn_with_debris.holds(y, x).sum() <= 6  # in 10 mm²
 
 
 def test_a_mask_is_not_analysed_nor_h_and_e_scored(data):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from napari_radhical.cases.storage import open_case, save_case
     from napari_radhical.cases.typed import subtype
     from napari_radhical.errors import RadhicalError
+    from napari_radhical.ihc.classifier import TumourClassifier
     from napari_radhical.ihc.settings import Cutoffs, ScoreSettings, Stains
     from napari_radhical.networks.model import load_model
     from napari_radhical.report.files import write_report
@@ -34,6 +35,7 @@ __all__ = [
     "Slide",
     "Stains",
     "Thresholds",
+    "TumourClassifier",
     "load_model",
     "open_case",
     "open_result",
@@ -69,6 +71,7 @@ _MODULES = {
     "open_case": "cases.storage",
     "save_case": "cases.storage",
     "write_report": "report.files",
+    "TumourClassifier": "ihc.classifier",
     "segment": "analysis.segmenting",
 }
 

@@ -18,6 +18,9 @@ contributions:
     - id: napari-radhical.ihc
       title: Score IHC
       python_name: napari_radhical.plugin.panels.ihc:IhcPanel
+    - id: napari-radhical.correct
+      title: Correct nuclei
+      python_name: napari_radhical.plugin.panels.correct:CorrectPanel
     - id: napari-radhical.case
       title: Report a case's subtype
       python_name: napari_radhical.plugin.panels.case:CasePanel
@@ -37,6 +40,8 @@ contributions:
       display_name: Cascade
     - command: napari-radhical.ihc
       display_name: IHC
+    - command: napari-radhical.correct
+      display_name: Correct
     - command: napari-radhical.case
       display_name: Case
   menus:
@@ -46,3 +51,5 @@ contributions:
       - command: napari-radhical.ihc
     napari/layers/classify:
       - command: napari-radhical.case
+    napari/layers/annotate:
+      - command: napari-radhical.correct

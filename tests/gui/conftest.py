@@ -14,6 +14,7 @@ from napari_radhical.plugin.studio import Studio
 
 @pytest.fixture
 def gui(qtbot, monkeypatch, tmp_path):
+    monkeypatch.setattr(platformdirs, "user_data_path", lambda name: tmp_path / "user data")
     monkeypatch.setattr(platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
 
     viewer = napari.Viewer(show=True)

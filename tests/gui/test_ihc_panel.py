@@ -78,7 +78,7 @@ def test_editing_regions_rescores_and_all_of_it_reopens(gui, path, tmp_path):
     own = gui.viewer.add_shapes([np.array([[0, 0], [400, 100]]) - 0.25], units=("um", "um"))
     gui.pick(gui.ihc.region_box.layers["exclude"], own.name)
     gui.ihc.cutoff_box.sliders["strong"].control.value = 0.8
-    region = Region.from_box(Box(0, 200, 800, 1300))
+    region = Region(*(Region.from_box(Box(0, 0, 800, right)).include for right in (1300, 200)))
     expected = score(path, "pr", region=region, cutoffs={"strong": 0.8}).summary["counts"]
     assert counts(session) == expected
 

@@ -110,6 +110,7 @@ class Job:
             "format_version": FORMAT_VERSION,
             "version": __version__,
             "cells": None,
+            "corrections": 0,
             "mpp": cascade.slide.mpp,
             "complete": True,
             "seconds": None,

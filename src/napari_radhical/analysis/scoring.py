@@ -66,12 +66,14 @@ def rescore(
     stains = settings.stains or (
         Stains(**earlier.summary["stains"]) if was_estimated else estimate_stains(slide)
     )
-    if not job.plan(region, earlier.store):
-        result = earlier.within(region).scored(marker, stains, settings.cutoffs, all_cells)
-        result.summary["settings"]["stains"] = settings.stains and result.summary["stains"]
-        return result
-    with job.run(None, region, control, earlier.store) as result:
-        return commit(result.scored(marker, stains, settings.cutoffs, all_cells), started)
+    if job.plan(region, earlier.store):
+        with job.run(None, region, control, earlier.store) as wider:
+            earlier = commit(wider, started).corrected(earlier.corrections)
+    used = settings.model_dump(mode="json", include={"stains", "classifier"})
+    result = replace(
+        earlier, summary={**earlier.summary, "settings": earlier.summary["settings"] | used}
+    )
+    return result.within(region).scored(marker, stains, settings.cutoffs, all_cells)
 
 
 def job_for(slide: Slide, marker: Marker | None, settings: ScoreSettings) -> Job:

@@ -20,10 +20,23 @@ class Outlines:
     y: Indices
     left: Indices
     right: Indices  # one past the run's last pixel
+    confidence: NDArray[np.float32] | None = None  # per nucleus, where a model found them
 
     @classmethod
     def empty(cls) -> "Outlines":
         return cls(*np.empty((4, 0), np.int32))
+
+    @classmethod
+    def joined(cls, parts: "list[Outlines]") -> "Outlines":
+        if not parts:
+            return cls.empty()
+        firsts = np.cumsum([0, *map(len, parts)], dtype=np.int32)
+        owner = np.concatenate(
+            [part.owner + first for part, first in zip(parts, firsts, strict=False)]
+        )
+        return cls(
+            owner, *(np.concatenate([getattr(p, n) for p in parts]) for n in ("y", "left", "right"))
+        )
 
     @classmethod
     def from_labels(cls, labels: NDArray[np.integer]) -> "Outlines":
@@ -46,11 +59,16 @@ class Outlines:
 
     def runs(self, index: NDArray[np.bool_] | NDArray[np.integer]) -> "Outlines":
         """Some runs, under their old owners' numbers."""
-        return Outlines(self.owner[index], self.y[index], self.left[index], self.right[index])
+        return Outlines(
+            self.owner[index], self.y[index], self.left[index], self.right[index], self.confidence
+        )
 
     def renumbered(self) -> "Outlines":
         is_new = np.diff(self.owner, prepend=self.owner[:1]) != 0
-        return Outlines(np.cumsum(is_new, dtype=np.int32), self.y, self.left, self.right)
+        confidence = None if self.confidence is None else self.confidence[np.unique(self.owner)]
+        return Outlines(
+            np.cumsum(is_new, dtype=np.int32), self.y, self.left, self.right, confidence
+        )
 
     def only(self, wanted: NDArray[np.bool_]) -> "Outlines":
         """The nuclei for which `wanted` is true."""
@@ -96,6 +114,9 @@ class Outlines:
             "length_um": (4 * mpp * np.sqrt((xx + yy) / 2 + half_gap)).round(2),
             "width_um": (4 * mpp * np.sqrt((xx + yy) / 2 - half_gap)).round(2),
             "angle_deg": np.degrees(np.arctan2(2 * xy, xx - yy) / 2).round(1),
+            "confidence": np.ones(len(self), np.float32)
+            if self.confidence is None
+            else self.confidence,
             "top": self.y[firsts],
             "left": np.minimum.reduceat(self.left, firsts),
             "bottom": self.y[ends - 1] + 1,
@@ -108,7 +129,7 @@ class Outlines:
         left, right = (first_child(x, factor).clip(*bounds[1::2]) for x in (self.left, self.right))
         rows = np.where(right > left, bottom - top, 0)
         owner, left, right = (np.repeat(values, rows) for values in (self.owner, left, right))
-        return Outlines(owner, expand_ranges(top, rows), left, right)
+        return Outlines(owner, expand_ranges(top, rows), left, right, self.confidence)
 
     def _total(self, per_run: NDArray[Any]) -> NDArray[np.float64]:
         return np.bincount(self.owner, per_run, len(self)).astype(np.float64)

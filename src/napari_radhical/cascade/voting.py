@@ -5,6 +5,7 @@ Every step is local and counts in whole numbers, so a nucleus is the same in any
 """
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -85,7 +86,9 @@ class Ballots:
         rows = np.where((owner >= 0) & is_sure[owner + 1] & (width > 0), height, 0)
         owner, left, width = (np.repeat(values, rows) for values in (owner, left, width))
         outlines = join_segments(owner, expand_ranges(top, rows), left, width, self._window)
-        outlines = fill_holes(keep_largest_parts(outlines))
+        kept = np.flatnonzero(np.bincount(owner)) + 1
+        confidence = (belief[kept] / area[kept] / CERTAIN).round(3).astype(np.float32)
+        outlines = replace(fill_holes(keep_largest_parts(outlines)), confidence=confidence)
         large = outlines.areas_px() * self._grid.mpp**2 >= _SMALLEST_NUCLEUS_UM2
         return outlines.only(large).scaled(self._grid.downsample, self._cascade.slide.bounds)
 

@@ -51,7 +51,7 @@ class CaseImage(_Mutable):
         if self.result is None or (stored := self.result.scoring) is None:
             return None
         cached = self.regraded
-        if cached is None or cached.grader is not stored.grader or cached.cutoffs != cutoffs:
+        if cached is None or cached.columns is not stored.columns or cached.cutoffs != cutoffs:
             cached = self.regraded = (
                 stored if stored.cutoffs == cutoffs else stored.with_cutoffs(cutoffs)
             )
@@ -62,12 +62,13 @@ class CaseImage(_Mutable):
         if self.result is None:
             return False
         summary = self.result.summary
+        used = ScoreSettings(**summary["settings"])
         return (
             found_with(self.result, settings)
             and self.mpp in (None, self.result.mpp)
             and self.all_cells == summary["all_cells"]
             and (self.region is summary["region"] or self.outlines() == self.result.region)
-            and self.stains == ScoreSettings(**summary["settings"]).stains
+            and (self.stains, settings.classifier) == (used.stains, used.classifier)
         )
 
 

@@ -24,7 +24,7 @@ def score_image(
         slide = open_slide(image.path, image.mpp)
         if earlier is not None and found_with(earlier, settings) and earlier.mpp == slide.mpp:
             return rescore(earlier, slide, region, image.all_cells, settings, control)
-        return score(
+        result = score(
             slide,
             marker,
             region=region,
@@ -32,6 +32,7 @@ def score_image(
             settings=settings,
             control=control,
         )
+        return result if earlier is None else result.corrected(earlier.corrections).refreshed()
     except CancelledError:
         raise
     except RadhicalError as error:

@@ -6,12 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from napari_radhical.cases.case import FORMAT_VERSION, Case, CaseImage, Stain
 from napari_radhical.clinical.markers import Marker
-from napari_radhical.errors import RadhicalError, explain
-from napari_radhical.files import relative_path, replacing
+from napari_radhical.errors import RadhicalError
+from napari_radhical.files import read_versioned_json, relative_path, replacing
 from napari_radhical.ihc.settings import Stains
 from napari_radhical.results.result import open_result
 from napari_radhical.results.saving import save_copy
@@ -50,20 +48,14 @@ def _store_result(image: CaseImage, marker: Marker, stain: Stain, folder: Path) 
 def open_case(path: str | Path) -> Case:
     """A case's folder, or its case.json. Slides that are missing can be relocated."""
     folder = (Path(path).parent if Path(path).name == CASE_FILE else Path(path)).absolute()
-    try:
-        document = json.loads((folder / CASE_FILE).read_bytes())
-        if document["format_version"] > FORMAT_VERSION:
-            raise RadhicalError(f"{path}: it is from a later version. Upgrade napari-radhical.")
+
+    def build(document: dict[str, Any]) -> Case:
         for stain in document["stains"].values():
             for entry in stain["images"]:
                 _resolve(entry, folder)
         return Case(**document, folder=folder)
-    except OSError as error:
-        raise RadhicalError(f"{path}: no case can be read here ({error.strerror}).") from error
-    except ValidationError as error:
-        raise RadhicalError(f"{path}: the case is damaged ({explain(error)}).") from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise RadhicalError(f"{path}: the case is damaged ({error}). Restore a copy.") from error
+
+    return read_versioned_json(folder / CASE_FILE, FORMAT_VERSION, "a case", build)
 
 
 def _resolve(entry: dict[str, Any], folder: Path) -> None:

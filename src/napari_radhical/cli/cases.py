@@ -66,6 +66,7 @@ def case(
         list[str] | None, typer.Option(help="GeoJSON of the tumour: FILE for all, or MARKER=FILE.")
     ] = None,
     lab_preset: options.LabPreset = None,
+    classifier: options.Classifier = None,
     model: options.ScoreModel = None,
     preset: options.ScorePreset = None,
     device: options.Device = DEFAULTS.device,
@@ -92,7 +93,7 @@ def case(
     from napari_radhical.slides.regions import read_tumour_region
 
     exports = export_kinds(export)
-    settings = options.score_settings(lab_preset, model, preset, device, full_precision)
+    settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
     model_for(settings)
     made = Case(name=name or out.resolve().name, ish=ish, rules=rules, comment=comment)
     for marker, stain in made.stains.items():

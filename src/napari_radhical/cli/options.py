@@ -7,6 +7,7 @@ import typer
 from pydantic import BaseModel
 
 from napari_radhical.clinical.markers import marker_named
+from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.settings import Preset, Settings
 
@@ -39,6 +40,9 @@ AllCells = Annotated[
     bool, typer.Option("--all-cells", help="Your word that every cell is tumour: a final status.")
 ]
 LabPreset = Annotated[Path | None, typer.Option(help="Settings saved from the IHC panel.")]
+Classifier = Annotated[
+    Path | None, typer.Option(help="A tumour classifier from the Correct panel.")
+]
 ScoreModel = Annotated[str | None, declared(Settings, "model", show_default="ihc")]
 ScorePreset = Annotated[Preset | None, declared(Settings, "preset", show_default="balanced")]
 
@@ -50,7 +54,12 @@ def marker(name: str) -> str:
 
 
 def score_settings(
-    lab_preset: Path | None, model: str | None, preset: Preset | None, device: str, full: bool
+    lab_preset: Path | None,
+    classifier: Path | None,
+    model: str | None,
+    preset: Preset | None,
+    device: str,
+    full: bool,
 ) -> ScoreSettings:
     """What is given on the command line outranks the lab preset."""
     settings = ScoreSettings.load(lab_preset) if lab_preset else ScoreSettings()
@@ -59,6 +68,7 @@ def score_settings(
     return settings.changed(
         model=model or settings.model,
         preset=preset or settings.preset,
+        classifier=TumourClassifier.load(classifier) if classifier else settings.classifier,
         device=device,
         full_precision=full or settings.full_precision,
     )

@@ -80,6 +80,7 @@ def score(
     mpp: options.Mpp = None,
     region: options.RegionFile = None,
     lab_preset: options.LabPreset = None,
+    classifier: options.Classifier = None,
     model: options.ScoreModel = None,
     preset: options.ScorePreset = None,
     device: options.Device = DEFAULTS.device,
@@ -94,7 +95,7 @@ def score(
     from napari_radhical.slides.regions import read_tumour_region
 
     exports = export_kinds(export)
-    settings = options.score_settings(lab_preset, model, preset, device, full_precision)
+    settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
     model_for(settings)
     outlines = read_tumour_region(region) if region else None
     run_batch(

@@ -22,7 +22,7 @@ from napari_radhical.clinical.proportions import (
 from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score, receptor_status
 
 # Why the counted cells can, or cannot, be taken for tumour cells.
-Basis = Literal["region", "all_cells", "field", "slide"]
+Basis = Literal["region", "all_cells", "classifier", "field", "slide"]
 
 CLASSES: dict[Marker, tuple[str, ...]] = {
     "er": NuclearCounts._fields,
@@ -34,12 +34,15 @@ LARGEST_FIELD_MM2 = 4
 COUNTED: dict[Basis, str] = {
     "region": "the cells inside the outlined tumour",
     "all_cells": "all cells, stated by the user to be tumour",
+    "classifier": "the cells that the classifier takes for tumour",
     "field": "all cells of the field, stroma included",
     "slide": "all cells of the slide, stroma included",
 }
 
 
-def basis_of(has_region: bool, all_cells: bool, area_mm2: float) -> Basis:
+def basis_of(has_region: bool, all_cells: bool, area_mm2: float, classified: bool = False) -> Basis:
+    if classified:
+        return "classifier"
     if has_region or all_cells:
         return "region" if has_region else "all_cells"
     return "field" if area_mm2 <= LARGEST_FIELD_MM2 else "slide"
@@ -53,6 +56,8 @@ class Assessment:
     counts: tuple[int, ...]
     basis: Basis
     unmeasured: int = 0
+    left_out: int = 0  # excluded, or not tumour
+    corrections: int = 0
 
     @property
     def stained(self) -> Proportion:
@@ -142,6 +147,8 @@ class Assessment:
             **self.scores(),
             "counts": dict(zip(CLASSES[self.marker], self.counts, strict=True)),
             "unmeasured": self.unmeasured,
+            "left_out": self.left_out,
+            "corrections": self.corrections,
             "basis": self.basis,
             "counted": COUNTED[self.basis],
             "flags": list(self.flags),
@@ -150,7 +157,8 @@ class Assessment:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Assessment":
         counts = tuple(fields["counts"][name] for name in CLASSES[fields["marker"]])
-        return cls(fields["marker"], counts, fields["basis"], fields["unmeasured"])
+        tallies = (fields[name] for name in ("unmeasured", "left_out", "corrections"))
+        return cls(fields["marker"], counts, fields["basis"], *tallies)
 
     def headline(self) -> str:
         name = MARKER_NAMES[self.marker]
@@ -165,6 +173,11 @@ class Assessment:
 
     def details(self) -> list[str]:
         """The figures behind the headline, a short line each."""
+        changes = [f"Corrections: {self.corrections:,}"] * bool(self.corrections)
+        changes += [f"Cells left out: {self.left_out:,}"] * bool(self.left_out)
+        return self._figures() + ["; ".join(changes)] * bool(changes)
+
+    def _figures(self) -> list[str]:
         stained, scores = self.stained, self.scores()
         if not stained.assessable:
             return [f"{stained.total} cells"]

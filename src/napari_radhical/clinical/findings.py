@@ -13,7 +13,7 @@ from napari_radhical.clinical.proportions import percent_text
 from napari_radhical.clinical.subtypes import Percent
 
 ControlState = Literal["unchecked", "present", "absent", "failed"]
-_WEAKEST_BASIS_FIRST: tuple[Basis, ...] = ("slide", "field", "all_cells", "region")
+_WEAKEST_BASIS_FIRST: tuple[Basis, ...] = ("slide", "field", "classifier", "all_cells", "region")
 
 
 def parse_value(marker: Marker, text: str) -> float | Her2Score:
@@ -47,7 +47,8 @@ class Finding:
             return None
         counts = tuple(map(sum, zip(*(field.counts for field in self.fields), strict=True)))
         basis = min((field.basis for field in self.fields), key=_WEAKEST_BASIS_FIRST.index)
-        return Assessment(self.marker, counts, basis, sum(f.unmeasured for f in self.fields))
+        tallies = ((f.unmeasured, f.left_out, f.corrections) for f in self.fields)
+        return Assessment(self.marker, counts, basis, *map(sum, zip(*tallies, strict=True)))
 
     @property
     def measured(self) -> Percent | Her2Score | None:

@@ -112,5 +112,25 @@ class MembraneGrader:
         }
 
 
+class JoinedGrader:
+    """Two sets of cells, one after the other."""
+
+    def __init__(self, first: Grader, second: Grader) -> None:
+        self._first, self._second = first, second
+        self.density = np.concatenate([first.density, second.density])
+
+    def grades(self, cutoffs: Cutoffs) -> Grades:
+        return np.concatenate([self._first.grades(cutoffs), self._second.grades(cutoffs)])
+
+    def measurements(self, cutoffs: Cutoffs, rows: slice = slice(None)) -> Columns:
+        seam = len(self._first.density)
+        start, stop, _ = rows.indices(len(self.density))
+        first = self._first.measurements(cutoffs, slice(start, stop))
+        second = self._second.measurements(
+            cutoffs, slice(max(0, start - seam), max(0, stop - seam))
+        )
+        return {name: np.concatenate([first[name], second[name]]) for name in first}
+
+
 def ridge_steps(cutoffs: Cutoffs) -> int:
     return min(255, math.ceil(round(cutoffs.membrane_faint * RIDGE_STEPS_PER_OD, 6)))

@@ -62,7 +62,9 @@ def measure_nuclei(sampler: Sampler, outlines: Outlines, shapes: Columns) -> Col
     """Mean densities in R, G and B against 255, so that other stain vectors need no new read."""
     names = ("nucleus_rgb_od", "surround_rgb_od", "clearest_rgb_od")
     if not len(outlines):
-        return dict.fromkeys(names, np.empty((0, 3), np.float32))
+        return dict.fromkeys(names, np.empty((0, 3), np.float32)) | {
+            "texture": np.empty(0, np.float32)
+        }
     runs = outlines.resampled(1 / sampler.downsample, sampler.image.bounds)
     lengths = runs.right - runs.left
     owner = np.repeat(runs.owner, lengths)
@@ -79,4 +81,9 @@ def measure_nuclei(sampler: Sampler, outlines: Outlines, shapes: Columns) -> Col
             np.stack(sums, axis=1) / np.bincount(owner, minlength=len(outlines))[:, None],
             *((ring * part).sum(axis=1) / part.sum(axis=1) for part in (on_slide, is_clearer)),
         )
-    return {name: mean.astype(np.float32) for name, mean in zip(names, means, strict=True)}
+        red = DENSITY[colours[:, 0]] - means[0][owner, 0]
+        texture = np.sqrt(
+            np.bincount(owner, red**2, len(outlines)) / np.bincount(owner, minlength=len(outlines))
+        )
+    columns = {name: mean.astype(np.float32) for name, mean in zip(names, means, strict=True)}
+    return columns | {"texture": texture.round(4).astype(np.float32)}  # the spread of red's density

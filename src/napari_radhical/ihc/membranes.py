@@ -1,5 +1,8 @@
 """HER2 membranes: a network tells them from brown cytoplasm, and rays give each cell its own."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -19,7 +22,7 @@ SECTORS = 16
 RIDGE_STEPS_PER_OD = 200
 RADIUS_STEPS_PER_UM = 8
 _RAYS_PER_SECTOR = 2
-_BEYOND_NUCLEUS_UM = np.arange(-1, 7.1, 0.5, dtype=np.float32)
+BEYOND_NUCLEUS_UM = np.arange(-1, 7.1, 0.5, dtype=np.float32)
 _CHUNK_PX = 256
 _CELLS_AT_ONCE = 1024
 
@@ -71,7 +74,7 @@ class MembraneMeasurer:
 
     def _measure(self, shapes: Columns) -> Columns:
         angles = ray_angles(SECTORS * _RAYS_PER_SECTOR)
-        y, x = self._colours.ray_points(shapes, angles, _BEYOND_NUCLEUS_UM)
+        y, x = self._colours.ray_points(shapes, angles, BEYOND_NUCLEUS_UM)
         on_slide = self._map.bounds.holds(y, x)
         density = self._map.pixels(y, x)[..., 0] * on_slide
         crest = density.argmax(axis=2)[..., None]
@@ -81,8 +84,8 @@ class MembraneMeasurer:
         colours = DENSITY[self._colours.image.pixels(*(_along(at, crest)[firsts] for at in (y, x)))]
         best_half = np.argsort(ridges, axis=1, kind="stable")[:, SECTORS // 2 :, None]
         colour = np.take_along_axis(colours, best_half, axis=1).mean(axis=1)
-        colour[on_slide[..., len(_BEYOND_NUCLEUS_UM) // 3].mean(axis=1) < 0.75] = np.nan
-        radii_um = edge_radii_um(shapes, angles) + _BEYOND_NUCLEUS_UM[crest[..., 0]]
+        colour[on_slide[..., len(BEYOND_NUCLEUS_UM) // 3].mean(axis=1) < 0.75] = np.nan
+        radii_um = edge_radii_um(shapes, angles) + BEYOND_NUCLEUS_UM[crest[..., 0]]
         return {
             "membrane_rgb_od": colour,
             "ridges": ridges.astype(np.uint8),
@@ -94,7 +97,9 @@ def _along(values: NDArray[np.integer], step: NDArray[np.intp]) -> NDArray[np.in
     return np.take_along_axis(values, step, axis=2)[..., 0].astype(np.int32)
 
 
-def membrane_lines(columns: Columns, rows: NDArray[np.intp], mpp: float) -> Floats:
+def membrane_lines(
+    columns: Mapping[str, NDArray[Any]], rows: NDArray[np.intp], mpp: float
+) -> Floats:
     """(cells, sectors, 3 points, x and y) in level-0 pixels: each sector's piece of membrane."""
     angles = ray_angles(SECTORS)
     radii = columns["radii"][rows] / np.float32(RADIUS_STEPS_PER_UM * mpp)

@@ -3,10 +3,11 @@
 from napari_radhical.clinical.assessment import CLASSES
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.grading import UNMEASURED
+from napari_radhical.ihc.scoring import LEFT_OUT
 from napari_radhical.ihc.settings import CUTOFFS_OF, Cutoffs
 
 _BLUE, _YELLOW, _ORANGE, _DARK_RED, _PURPLE = "#3c9be0", "#f0e442", "#e68a00", "#d0101c", "#cc79a7"
-_GREY = "#808080"
+_GREY, _PALE_GREY = "#505050", "#a8a8a8"
 INCLUDED, EXCLUDED = "#00a86b", "#202020"  # regions
 
 
@@ -20,6 +21,7 @@ def grade_colours(marker: Marker) -> dict[int, tuple[str, str]]:
         for grade, name in enumerate(CLASSES[marker])
     }
     graded[UNMEASURED] = "not measured", _GREY
+    graded[LEFT_OUT] = "left out", _PALE_GREY
     return graded
 
 

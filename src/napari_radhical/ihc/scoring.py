@@ -1,5 +1,6 @@
 """One slide's cells, graded and counted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.cascade.outlines import Columns
 from napari_radhical.clinical.assessment import CLASSES, Assessment, Basis
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.geometry import Box
@@ -15,32 +15,41 @@ from napari_radhical.ihc.grading import UNMEASURED, Grader, Grades
 from napari_radhical.ihc.hotspots import CellDensity
 from napari_radhical.ihc.settings import Cutoffs
 
-NOT_COUNTED = UNMEASURED + 1  # the grade of a cell outside the region
+LEFT_OUT = UNMEASURED + 1  # the grade of a cell that is excluded, or not tumour
+NOT_COUNTED = LEFT_OUT + 1  # of one that is deleted, or outside the region
+AS_MEASURED = 255  # in place of a verdict
 
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
     marker: Marker
-    columns: Columns
+    columns: Mapping[str, NDArray[Any]]
     grader: Grader
     cutoffs: Cutoffs
     counted: NDArray[np.bool_]
     basis: Basis
     bounds: Box
     mpp: float
+    verdicts: Grades | None = None  # what people or the classifier say of each cell
+    corrections: int = 0
 
     def with_cutoffs(self, cutoffs: Cutoffs) -> "Scoring":
         return replace(self, cutoffs=cutoffs)
 
     @cached_property
     def grades(self) -> Grades:
-        return np.maximum(self.grader.grades(self.cutoffs), ~self.counted * np.uint8(NOT_COUNTED))
+        grades = self.grader.grades(self.cutoffs)
+        if self.verdicts is not None:
+            grades = np.where(self.verdicts == AS_MEASURED, grades, self.verdicts)
+        return np.maximum(grades, ~self.counted * np.uint8(NOT_COUNTED))
 
     @cached_property
     def assessment(self) -> Assessment:
         counts = [int(np.count_nonzero(self.grades == grade)) for grade in range(NOT_COUNTED)]
         graded = tuple(counts[: len(CLASSES[self.marker])])
-        return Assessment(self.marker, graded, self.basis, counts[UNMEASURED])
+        return Assessment(
+            self.marker, graded, self.basis, counts[UNMEASURED], counts[LEFT_OUT], self.corrections
+        )
 
     @cached_property
     def density(self) -> CellDensity:

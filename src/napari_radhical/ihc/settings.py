@@ -5,11 +5,11 @@ import math
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, ValidationError, field_serializer, model_validator
+from pydantic import AfterValidator, Field, field_serializer, model_validator
 
 from napari_radhical.clinical.markers import Marker
-from napari_radhical.errors import RadhicalError, explain
-from napari_radhical.files import replacing
+from napari_radhical.files import read_versioned_json, replacing
+from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.settings import Frozen, Settings
 
 PRESET_FORMAT_VERSION = 1
@@ -114,6 +114,8 @@ class ScoreSettings(Settings):
     cutoffs: Cutoffs = Cutoffs()
     stains: Stains | None = Field(None, description="Used in place of each slide's estimate.")
 
+    classifier: TumourClassifier | None = Field(None, description="Counts only its tumour cells.")
+
     @field_serializer("device")
     def _any_device(self, device: str) -> str:
         """A device belongs to one computer, and stored settings travel."""
@@ -127,14 +129,8 @@ class ScoreSettings(Settings):
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        try:
-            fields = json.loads(Path(path).read_bytes())
-            if fields.pop("format_version") > PRESET_FORMAT_VERSION:
-                raise RadhicalError(f"{path}: it is from a later version. Upgrade napari-radhical.")
-            return cls.model_validate(fields)
-        except OSError as error:
-            raise RadhicalError(f"{path}: cannot be read ({error.strerror}). Check it.") from error
-        except ValidationError as error:
-            raise RadhicalError(f"{path}: {explain(error)}. Correct the preset.") from error
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise RadhicalError(f"{path}: not a lab preset ({error}). Save it again.") from error
+        return read_versioned_json(path, PRESET_FORMAT_VERSION, "a lab preset", cls._from_preset)
+
+    @classmethod
+    def _from_preset(cls, fields: dict[str, object]) -> Self:
+        return cls.model_validate({k: v for k, v in fields.items() if k != "format_version"})

@@ -12,7 +12,7 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.reader import PLUGIN, is_case, read
 from napari_radhical.plugin.studio import Studio
 
-PANELS = ("Cascade", "IHC", "Case")
+PANELS = ("Cascade", "IHC", "Correct", "Case")
 
 
 def open_viewer(paths: list[Path], mpp: float | None = None) -> Any:

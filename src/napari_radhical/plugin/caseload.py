@@ -13,6 +13,8 @@ from napari_radhical.cases.storage import CASE_FILE, save_case
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.background import Background, Post
+from napari_radhical.plugin.corrector import Corrector
+from napari_radhical.plugin.journals import with_earlier_corrections
 from napari_radhical.plugin.regions import Regions
 from napari_radhical.plugin.scorer import Scorer
 from napari_radhical.plugin.session import Session
@@ -26,9 +28,12 @@ from napari_radhical.slides.regions import Region
 class Caseload(QObject):
     updated = Signal()
 
-    def __init__(self, workspace: Workspace, regions: Regions, scorer: Scorer) -> None:
+    def __init__(
+        self, workspace: Workspace, regions: Regions, scorer: Scorer, corrector: Corrector
+    ) -> None:
         super().__init__()
         self._workspace, self._regions, self._scorer = workspace, regions, scorer
+        self._corrector = corrector
         self.case = Case()
         self.shown: tuple[Marker, CaseImage, Session] | None = None
         # As last seen in the viewer: only what the user changes there is written to the case.
@@ -127,6 +132,8 @@ class Caseload(QObject):
                     _report_share, control, done, len(jobs), time.perf_counter() - started
                 )
                 outcome = score_image(frozen, marker, settings, Control(share, control.cancelled))
+                if isinstance(outcome, Result):
+                    outcome = with_earlier_corrections(outcome)
                 post(partial(self._receive, marker, image, outcome))
 
         started = time.perf_counter()
@@ -140,6 +147,8 @@ class Caseload(QObject):
         self.case.saved_by_hand = True
         save_case(self.case, folder)
         self._saved = self.case.model_dump_json()
+        if self.shown and (saved := self.shown[1].result) is not None:
+            self._corrector.move_to(self.shown[2], saved)
         self.updated.emit()
 
     def _receive(self, marker: Marker, image: CaseImage, outcome: Result | RadhicalError) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from napari_radhical.ihc.palette import EXCLUDED, INCLUDED
@@ -16,8 +17,11 @@ _STYLES = {
     "include": ("Include", INCLUDED),
     "exclude": ("Exclude", EXCLUDED),
     "ruler": ("Ruler", "#0050ff"),
+    "stroke": ("Stroke", "#0050ff"),
+    "reviewed": ("Reviewed", "#7a4fd0"),
 }
 _EDGE_SCREEN_PX = 2.5
+_REVIEWED_EDGE_UM = 1.0
 
 
 class Regions(QObject):
@@ -55,6 +59,19 @@ class Regions(QObject):
                     layer.add_polygons(as_vertices(geometries), edge_width=self._edge_width())
                 layer.selected_data = set()
         self.changed.emit(session)
+
+    def show_reviewed(self) -> None:
+        session = self._workspace.session
+        if session is None or session.result is None:
+            return
+        corners = [np.reshape(box, (2, 2)) - 0.5 for box in session.result.corrections.reviewed]
+        if len(corners) != (
+            session.layers["reviewed"].nshapes if "reviewed" in session.layers else 0
+        ):
+            layer = self._layer(session, "reviewed")
+            layer.data = []
+            layer.add_rectangles(corners, edge_width=_REVIEWED_EDGE_UM / session.result.mpp)
+            layer.selected_data, layer.editable = set(), False
 
     def _layer(self, session: Session, role: str) -> Layer:
         if role not in session.layers:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED, ridge_steps
 from napari_radhical.ihc.membranes import membrane_lines
-from napari_radhical.ihc.scoring import Scoring
+from napari_radhical.ihc.scoring import NOT_COUNTED, Scoring
 from napari_radhical.plugin.palette import grade_colormap
 from napari_radhical.plugin.reader import LayerData
 from napari_radhical.plugin.slide_layers import HANDLE_KEY, Handle, placement, slide_layer
@@ -28,36 +28,34 @@ _SHIFT = 3  # OpenCV takes coordinates in eighths of a pixel.
 
 def grade_table(grades: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """From ids to labels: one more than the grade, and 0 for a cell that is not counted."""
-    return np.concatenate([np.zeros(1, np.uint8), (grades + 1) * (grades <= UNMEASURED)])
+    return np.concatenate([np.zeros(1, np.uint8), (grades + 1) * (grades < NOT_COUNTED)])
 
 
 class GradeImages:
-    """Label images of grades. Setting `scoring` recolours them from cached ids."""
+    """Label images of grades. `regrade` recolours them from cached ids."""
 
     def __init__(self, result: Result, scoring: Scoring) -> None:
-        self.result = result
         ids = partial(result.store.ids, mpp=result.mpp)
         self._ids = cached(
             LRUCache(_CACHED_PX, lambda image: min(image.size, _CACHED_PX)), lock=threading.Lock()
         )(ids)
-        self.regrade(scoring)
+        self.regrade(result, scoring)
 
-    def regrade(self, scoring: Scoring) -> None:
+    def regrade(self, result: Result, scoring: Scoring) -> None:
+        """The result may have other corrections, but the model's nuclei are the same."""
+        self.result = result
         self._scoring, self._table = scoring, grade_table(scoring.grades)
 
     def nuclei(self, box: Box, downsample: int) -> NDArray[np.uint8]:
-        return self._table.take(self._ids(box, downsample))
+        labels = self._table.take(self._ids(box, downsample))
+        return self.result.columns.draw_over(labels, box, downsample, self._table)
 
     def membranes(self, box: Box, downsample: int) -> NDArray[np.uint8]:
         scoring = self._scoring
         canvas = np.zeros(box.shape, np.uint8)
         near = box.scaled(downsample).grown(round(_CELL_RADIUS_UM / scoring.mpp))
         if downsample * scoring.mpp <= _MEMBRANES_UP_TO_MPP or downsample == 1:
-            for _, tile in self.result.store.rows_near(near):
-                inside = near.holds(scoring.columns["y"][tile], scoring.columns["x"][tile])
-                draw_membranes(
-                    canvas, box, downsample, scoring, np.flatnonzero(inside) + tile.start
-                )
+            draw_membranes(canvas, box, downsample, scoring, self.result.columns.rows_near(near))
         return canvas
 
     def layers(self) -> dict[str, LayerData]:

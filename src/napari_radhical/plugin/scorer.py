@@ -17,7 +17,7 @@ from napari_radhical.plugin.background import Background, Post
 from napari_radhical.plugin.hotspot_layers import heat_layer, hotspot_layer
 from napari_radhical.plugin.regions import Regions
 from napari_radhical.plugin.result_layers import GradeImages
-from napari_radhical.plugin.session import Score, Session
+from napari_radhical.plugin.session import Score, ScoreInputs, Session
 from napari_radhical.plugin.workspace import Workspace
 from napari_radhical.results.result import Result
 
@@ -94,11 +94,8 @@ class Scorer(QObject):
         self.updated.emit()
 
     def _start(self, session: Session) -> None:
-        slide, marker, (region, _, all_cells) = (
-            session.slide,
-            session.marker,
-            session.score_inputs(),
-        )
+        slide, marker = session.slide, session.marker
+        region, _, all_cells, classifier = session.score_inputs()
         settings = session.settings
         earlier = session.score.result if session.score else None
         earlier = earlier if earlier is not None and session.is_current(earlier) else None
@@ -117,15 +114,16 @@ class Scorer(QObject):
             )
 
         def done(result: Result) -> None:
+            self._run_next()
             if result.mpp == session.slide.mpp:
                 used = Stains(**result.summary["stains"])
                 if settings.stains is None:
                     session.estimated_stains = used
-                self._show(session, result, (region, used, all_cells))
-            self._run_next()
+                self._show(session, result, (region, used, all_cells, classifier))
             self.scored.emit(session)
+            self.updated.emit()
 
-        self.background.start(work, done)
+        self.background.start(work, self._workspace.reported(done))
         self.updated.emit()
 
     def _run_next(self, *_: object) -> None:
@@ -141,7 +139,8 @@ class Scorer(QObject):
             self.background.cancel()
             self._run_next()
 
-    def _show(self, session: Session, result: Result, inputs: Any) -> None:
+    def _show(self, session: Session, result: Result, inputs: ScoreInputs) -> None:
+        result = session.with_corrections(result)
         assert result.scoring
         scoring = result.scoring.with_cutoffs(session.settings.cutoffs)
         session.score = Score(result, scoring, GradeImages(result, scoring), inputs)
@@ -166,16 +165,17 @@ class Scorer(QObject):
         if session and (score := session.score):
             if score.scoring.cutoffs != session.settings.cutoffs:
                 self.regrade(session)
-            if score.inputs[1] != session.stains:
+            if score.inputs[1::2] != (session.stains, session.settings.classifier):
                 self._follow_inputs(session)
         self.updated.emit()
 
     def regrade(self, session: Session) -> None:
-        """Recolour and recount under the session's cut-offs, with no network run."""
+        """Recolour and recount under the cut-offs and corrections, with no network run."""
         score = session.score
         assert score
-        score.scoring = score.scoring.with_cutoffs(session.settings.cutoffs)
-        score.images.regrade(score.scoring)
+        assert score.result.scoring
+        score.scoring = score.result.scoring.with_cutoffs(session.settings.cutoffs)
+        score.images.regrade(score.result, score.scoring)
         score.hotspots = None
         for layer in (session.layers[r] for r in ("grades", "membranes") if r in session.layers):
             if layer.data_level == len(layer.data) - 1:
@@ -237,6 +237,7 @@ class Scorer(QObject):
             if session.settings.stains is None:
                 session.estimated_stains = Stains(**summary["stains"])
             self._regions.add(session, result.region)
+            result = session.with_corrections(result)
             assert result.scoring
             images = GradeImages(result, result.scoring)
             session.score = Score(result, result.scoring, images, session.score_inputs())

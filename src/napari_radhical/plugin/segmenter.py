@@ -1,5 +1,7 @@
 """Runs of the cascade that end in a layer of nuclei."""
 
+from functools import partial
+
 from qtpy.QtCore import QObject, Signal
 
 from napari_radhical.analysis.segmenting import segment
@@ -33,19 +35,22 @@ class Segmenter(QObject):
         self._running = session
         self.background.start(
             lambda control, _: segment(slide, region=region, settings=settings, control=control),
-            lambda result: self._show(session, result),
+            self._workspace.reported(partial(self._finish, session)),
         )
 
-    def _show(self, session: Session, result: Result) -> None:
-        if result.mpp == session.slide.mpp:
-            session.nuclei = result
-            self._workspace.put_layer(session, "nuclei", nuclei_layer(result))
-            self._workspace.reveal(session, "nuclei")
+    def show(self, session: Session, result: Result) -> None:
+        session.nuclei = result
+        self._workspace.put_layer(session, "nuclei", nuclei_layer(result))
         self.updated.emit()
+
+    def _finish(self, session: Session, result: Result) -> None:
+        if result.mpp == session.slide.mpp:
+            self.show(session, session.with_corrections(result))
+            self._workspace.reveal(session, "nuclei")
 
     def _on_result_opened(self, session: Session, result: Result) -> None:
         if "marker" not in result.summary:
-            session.nuclei = result
+            session.nuclei = session.with_corrections(result)
             self._workspace.restore_settings(session, ScoreSettings(**result.summary["settings"]))
             self.updated.emit()
 

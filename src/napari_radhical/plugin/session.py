@@ -7,11 +7,15 @@ import numpy as np
 
 from napari_radhical.analysis.jobs import found_with
 from napari_radhical.clinical.markers import Marker
+from napari_radhical.corrections.edits import Edit
+from napari_radhical.corrections.journal import Journal
 from napari_radhical.errors import PixelSizeError, RadhicalError
+from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import ScoreSettings, Stains
 from napari_radhical.networks.model import Model, model_for
+from napari_radhical.plugin.journals import find_journal
 from napari_radhical.plugin.result_layers import GradeImages
 from napari_radhical.plugin.shapes import outlines_of
 from napari_radhical.results.result import Result
@@ -20,6 +24,7 @@ from napari_radhical.slides.regions import Region
 from napari_radhical.slides.slide import Slide
 
 Layer = Any
+ScoreInputs = tuple[Region, Stains | None, bool, TumourClassifier | None]
 
 
 @dataclass(eq=False)
@@ -29,7 +34,7 @@ class Score:
     result: Result
     scoring: Scoring
     images: GradeImages
-    inputs: tuple[Region, Stains | None, bool]
+    inputs: ScoreInputs
     hotspots: list[Hotspot] | None = None  # None until they have caught up with the cut-offs
 
 
@@ -44,6 +49,8 @@ class Session:
     estimated_stains: Stains | None = None
     nuclei: Result | None = None
     score: Score | None = None
+    journal: Journal | None = None
+    undone: list[Edit] = field(default_factory=list)
     hidden: list[Layer] = field(default_factory=list)  # by us, while another slide is shown
 
     @property
@@ -57,6 +64,18 @@ class Session:
     @property
     def stains(self) -> Stains | None:
         return self.settings.stains or self.estimated_stains
+
+    @property
+    def result(self) -> Result | None:
+        """The one that corrections are made on."""
+        return (self.score.result if self.score else None) if self.marker else self.nuclei
+
+    def with_corrections(self, result: Result) -> Result:
+        """A new result, with all that has been corrected on this slide."""
+        if self.journal is None and (journal := find_journal(result)):
+            journal.read()
+            self.journal = journal
+        return result.corrected(self.journal.remembered()) if self.journal else result
 
     def obstacle(self) -> str | None:
         """Why the slide cannot be analysed yet."""
@@ -77,8 +96,8 @@ class Session:
         )
         return Region.from_outlines(include, exclude)
 
-    def score_inputs(self) -> tuple[Region, Stains | None, bool]:
-        return self.region(), self.stains, self.all_cells
+    def score_inputs(self) -> ScoreInputs:
+        return self.region(), self.stains, self.all_cells, self.settings.classifier
 
     def score_is_current(self) -> bool:
         score = self.score

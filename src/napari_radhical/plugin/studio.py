@@ -3,14 +3,16 @@
 from typing import Any
 
 import pandas  # noqa: F401  napari would import it for the first Labels layer, stalling a pan.
-from qtpy.QtCore import QCoreApplication
+from qtpy.QtCore import QCoreApplication, QTimer
 
 from napari_radhical.plugin.background import Background
 from napari_radhical.plugin.caseload import Caseload
+from napari_radhical.plugin.corrector import Corrector
 from napari_radhical.plugin.live import Live
 from napari_radhical.plugin.regions import Regions
 from napari_radhical.plugin.scorer import Scorer
 from napari_radhical.plugin.segmenter import Segmenter
+from napari_radhical.plugin.tools import Tools
 from napari_radhical.plugin.workspace import Workspace
 
 _studios: dict[int, "Studio"] = {}
@@ -23,14 +25,22 @@ class Studio:
         self.live = Live(self.workspace)
         self.segmenter = Segmenter(self.workspace)
         self.scorer = Scorer(self.workspace, self.regions)
-        self.caseload = Caseload(self.workspace, self.regions, self.scorer)
+        self.corrector = Corrector(self.workspace, self.segmenter, self.scorer)
+        self.tools = Tools(self.workspace, self.regions, self.corrector)
+        self.caseload = Caseload(self.workspace, self.regions, self.scorer, self.corrector)
         self.window = viewer.window.main_menu.parent()
         self._backgrounds = [
             self.segmenter.background,
             self.caseload.background,
+            self.corrector.background,
             *self.scorer.backgrounds,
         ]
         self.scorer.scored.connect(self._show_score_alone)
+        self._reviewed_soon = QTimer(singleShot=True, interval=0)
+        self._reviewed_soon.timeout.connect(self.regions.show_reviewed)
+        for signal in (self.corrector.edited, self.segmenter.updated, self.scorer.scored):
+            signal.connect(lambda *_: self._reviewed_soon.start())
+            signal.connect(lambda *_: self.tools.brush.reload())
         self.workspace.adopt_open_layers()
 
     @classmethod
@@ -45,7 +55,12 @@ class Studio:
 
     @property
     def busy(self) -> bool:
-        return self.live.busy or self.scorer.busy or any(b.busy for b in self._backgrounds)
+        return (
+            self.live.busy
+            or self.tools.brush.busy
+            or self.scorer.busy
+            or any(b.busy for b in self._backgrounds)
+        )
 
     def new_background(self) -> Background:
         """One that is stopped when the window closes."""

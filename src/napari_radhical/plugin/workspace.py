@@ -20,7 +20,7 @@ from napari_radhical.plugin.slide_layers import HANDLE_KEY, Handle, placement
 # From the bottom of the layer list to its top.
 ROLES = (
     *("slide", "overlay", "heat", "preview", "nuclei", "grades", "membranes"),
-    *("hotspots", "include", "exclude", "ruler"),
+    *("hotspots", "reviewed", "include", "exclude", "ruler", "brush", "stroke"),
 )
 DRAWN_ROLES = ("include", "exclude", "ruler")
 
@@ -150,7 +150,10 @@ class Workspace(QObject):
                     setattr(layer, name, options[name])
             layer.data = data
             return layer
-        layer = session.layers[role] = NapariLayer.create(*layer_data)
+        return self.insert_layer(session, role, NapariLayer.create(*layer_data))
+
+    def insert_layer(self, session: Session, role: str, layer: Layer) -> Layer:
+        session.layers[role] = layer
         if session is not self.session and layer.visible:
             layer.visible = False
             session.hidden.append(layer)
@@ -171,14 +174,20 @@ class Workspace(QObject):
                 self.viewer.layers.remove(layer)
 
     def reveal(self, session: Session, role: str) -> None:
-        if session is self.session and role in session.layers:
+        if session is self.session and role in session.layers and not session.layers[role].visible:
             session.layers[role].visible = True
 
     def guarded(self, action: Callable[..., object]) -> Callable[..., None]:
-        """An action whose refusal reaches the user as a message in the panel."""
+        """An action of the user's: it clears the last message, and its refusal becomes the next."""
 
         def attempt(*arguments: Any) -> None:
             self.message.emit("")
+            self.reported(action)(*arguments)
+
+        return attempt
+
+    def reported(self, action: Callable[..., object]) -> Callable[..., None]:
+        def attempt(*arguments: Any) -> None:
             try:
                 action(*arguments)
             except RadhicalError as error:

@@ -1,6 +1,5 @@
 """A finished analysis of one slide."""
 
-import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,11 +13,16 @@ from numpy.typing import NDArray
 
 from napari_radhical.clinical.assessment import basis_of
 from napari_radhical.clinical.markers import Marker
+from napari_radhical.corrections.edits import Corrections
+from napari_radhical.corrections.journal import Journal
 from napari_radhical.errors import RadhicalError
+from napari_radhical.files import read_versioned_json
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.grading import grader_for
+from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import Cutoffs, Stains
+from napari_radhical.results.cells import Cells
+from napari_radhical.results.grading import classifier_from_marks, grader_of, verdicts
 from napari_radhical.results.store import Store
 from napari_radhical.results.tables import to_names, to_table
 from napari_radhical.slides.pyramids import BoxArray, halving_downsamples
@@ -39,6 +43,7 @@ class Result:
     store: Store
     # A result that was given no folder lives in this one, for as long as it is in use.
     scratch: tempfile.TemporaryDirectory[str] | None = field(default=None, repr=False)
+    corrections: Corrections = field(default_factory=Corrections, repr=False)
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self.in_region))
@@ -56,16 +61,24 @@ class Result:
         return Region.from_geojson(self.summary["region"] or [])
 
     @cached_property
+    def columns(self) -> Cells:
+        return Cells(self.store, self.corrections, self.mpp)
+
+    @cached_property
     def in_region(self) -> NDArray[np.bool_]:
-        """Per stored nucleus. Whole tiles are stored, so some lie outside a region."""
+        """Per row of `columns`. Whole tiles are stored, so some lie outside a region."""
         if not self.summary["region"]:
-            return np.ones(len(self.store), bool)
-        return self.region.holds(self.store.columns["x"], self.store.columns["y"])
+            return self.columns.present
+        model, drawn = self.store.columns, self.columns.drawn_columns
+        inside = self.store.latest(
+            "inside", self.summary["region"], lambda: self.region.holds(model["x"], model["y"])
+        )
+        return np.append(inside, self.region.holds(drawn["x"], drawn["y"])) & self.columns.present
 
     @cached_property
     def cells(self) -> pa.Table:
         """One row per nucleus; `.to_pandas()` gives a data frame."""
-        columns = {name: v for name, v in self.store.columns.items() if v.ndim == 1}
+        columns = {name: v for name, v in self.columns.items() if v.ndim == 1}
         if scoring := self.scoring:
             measured = scoring.grader.measurements(scoring.cutoffs)
             columns |= {name: values.round(4) for name, values in measured.items()}
@@ -82,16 +95,41 @@ class Result:
         if "marker" not in summary:
             return None
         area_mm2 = self.bounds.area * (self.mpp / 1000) ** 2
+        marker, classifier = summary["marker"], self.classifier
         return Scoring(
-            summary["marker"],
-            self.store.columns,
-            grader_for(summary["marker"], self.store.columns, Stains(**summary["stains"])),
+            marker,
+            self.columns,
+            grader_of(self.columns, marker, self.stains),
             Cutoffs(**summary["settings"]["cutoffs"]),
             self.in_region,
-            basis_of(bool(self.region.include), summary["all_cells"], area_mm2),
+            basis_of(bool(self.region.include), summary["all_cells"], area_mm2, bool(classifier)),
             self.bounds,
             self.mpp,
+            verdicts(self.columns, marker, self.stains, self.bounds, classifier),
+            self.corrections.count,
         )
+
+    @property
+    def stains(self) -> Stains:
+        return Stains(**self.summary["stains"])
+
+    @cached_property
+    def classifier(self) -> TumourClassifier | None:
+        """Learnt from this slide's own marks if there are enough; or else the one it was given."""
+        given = self.summary["settings"].get("classifier")
+        own = classifier_from_marks(self.columns, self.stains, self.bounds)
+        return own or (TumourClassifier(**given) if given else None)
+
+    def corrected(self, corrections: Corrections) -> "Result":
+        """With these corrections. Its summary catches up in `refreshed`, which takes longer."""
+        return replace(self, corrections=corrections)
+
+    def refreshed(self) -> "Result":
+        """With its summary's counts and scores worked out anew."""
+        summary = {**self.summary, "cells": len(self), "corrections": self.corrections.count}
+        if self.scoring:
+            summary |= self.scoring.to_json()
+        return replace(self, summary=summary)
 
     def within(self, region: Region) -> "Result":
         """The same nuclei under another region, which the stored tiles must cover."""
@@ -107,15 +145,12 @@ class Result:
             "stains": stains.model_dump(mode="json"),
             "settings": {**self.summary["settings"], "cutoffs": cutoffs.model_dump()},
         }
-        result = replace(self, summary=summary)
-        assert result.scoring
-        summary |= result.scoring.to_json() | {"cells": len(result)}
-        return result
+        return replace(self, summary=summary).refreshed()
 
     def labels(self, box: Box | None = None, downsample: int = 1) -> NDArray[np.uint32]:
         """Ids as an image, 0 being background. `box` is in pixels of the downsampled image."""
         box = self.bounds.scaled(1 / downsample) if box is None else Box(*box)
-        ids = self.store.ids(box, downsample, self.mpp)
+        ids = self.columns.ids(box, downsample)
         return self._shown_ids[ids] if self.summary["region"] else ids
 
     def label_pyramid(self) -> list[BoxArray]:
@@ -151,7 +186,7 @@ class Result:
 
     @cached_property
     def _shown_ids(self) -> NDArray[np.uint32]:
-        return np.append(0, self.store.columns["id"] * self.in_region).astype(np.uint32)
+        return np.append(0, self.columns["id"] * self.in_region).astype(np.uint32)
 
 
 def open_result(path: str | Path) -> Result:
@@ -159,12 +194,12 @@ def open_result(path: str | Path) -> Result:
     folder = Path(path).parent if Path(path).name == SUMMARY_FILE else Path(path)
     if not (folder / SUMMARY_FILE).is_file():
         raise RadhicalError(f"{path}: no result is here. Open the folder with {SUMMARY_FILE}.")
-    try:
-        summary = json.loads((folder / SUMMARY_FILE).read_bytes())
-        if summary["format_version"] > FORMAT_VERSION:
-            raise RadhicalError(f"{path}: it is from a later version. Upgrade napari-radhical.")
-        return Result(folder, summary, Store(folder / Path(summary["store"]).name))
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise RadhicalError(
-            f"{path}: the result is damaged or incomplete ({error}). Run the analysis again."
-        ) from error
+
+    def build(summary: dict[str, Any]) -> Result:
+        corrections = Journal(folder, summary["slide"]).read()
+        store = Store(folder / Path(summary["store"]).name)
+        result = Result(folder, summary, store, corrections=corrections)
+        # The journal is ahead of the summary if a window closed just after an edit.
+        return result.refreshed() if corrections.edits else result
+
+    return read_versioned_json(folder / SUMMARY_FILE, FORMAT_VERSION, "a result", build)

@@ -15,9 +15,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from napari_radhical.corrections.journal import Journal
 from napari_radhical.files import explained_write_errors, relative_path, replacing
 from napari_radhical.results.exports import EXPORTERS, write_cells_csv
-from napari_radhical.results.result import SUMMARY_FILE, Result
+from napari_radhical.results.result import SUMMARY_FILE, Result, open_result
 from napari_radhical.results.store import Store
 from napari_radhical.slides.slide import Slide
 
@@ -35,24 +36,44 @@ def describe_slide(slide: Slide) -> dict[str, Any]:
     }
 
 
-def _claim_folder(out: Path, slide: dict[str, Any], tag: str) -> Path:
-    """`out/name`, or `out/name-2` and so on when that belongs to another slide or to the user."""
-    # Either path will do: the results may have moved with the slide, or alone. An image from
-    # memory has nothing to be recognised by, so it always gets a folder of its own.
+def _claims(out: Path, slide: dict[str, Any], tag: str) -> list[str]:
+    """Either path will do: the results may have moved with the slide, or alone.
+
+    An image from memory has nothing to be recognised by, so it always gets a folder of its own.
+    """
     paths = (
         [slide["path"], relative_path(slide["path"], out)] if slide["path"] else [uuid.uuid4().hex]
     )
-    claims = [json.dumps([path, tag]) for path in paths if path]
+    return [json.dumps([path, tag]) for path in paths if path]
+
+
+def _is_claimed(folder: Path, claims: list[str]) -> bool:
+    file = folder / _CLAIM_FILE
+    return file.is_file() and not set(claims).isdisjoint(file.read_text().splitlines())
+
+
+def _folders(out: Path, slide: dict[str, Any]) -> Iterator[Path]:
     name = Path(slide["name"]).name.strip(". ") or "slide"
-    for number in itertools.count(1):
-        folder = out / (name if number == 1 else f"{name}-{number}")
+    return (out / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+
+
+def find_folder(out: Path, slide: dict[str, Any]) -> Path | None:
+    """The folder that the slide already has in `out`."""
+    folders = itertools.takewhile(Path.is_dir, _folders(out, slide))
+    return next((f for f in folders if _is_claimed(f, _claims(out, slide, ""))), None)
+
+
+def claim_folder(out: Path, slide: dict[str, Any], tag: str = "") -> Path:
+    """`out/name`, or `out/name-2` and so on when that belongs to another slide or to the user."""
+    claims = _claims(out, slide, tag)
+    for folder in _folders(out, slide):
         claim_file = folder / _CLAIM_FILE
         with suppress(FileExistsError):
             folder.mkdir(exist_ok=True)
             if not any(folder.iterdir()):
                 with claim_file.open("x") as file:
                     file.write("\n".join(claims))
-        if claim_file.is_file() and set(claims) & set(claim_file.read_text().splitlines()):
+        if _is_claimed(folder, claims):
             break
     return folder
 
@@ -62,7 +83,7 @@ def new_store_folder(out: Path, slide: dict[str, Any], tag: str = "") -> Iterato
     """An empty folder inside the slide's result folder, removed again if the block fails."""
     with explained_write_errors(out):
         out.mkdir(parents=True, exist_ok=True)
-        folder = _claim_folder(out, slide, tag)
+        folder = claim_folder(out, slide, tag)
         store = folder / f"{_STORE_PREFIX}{uuid.uuid4().hex[:8]}"
         store.mkdir()
         try:
@@ -83,12 +104,18 @@ def _committed_store(folder: Path) -> Path | None:
 
 
 def commit(result: Result, started: float | None = None) -> Result:
-    """Write cells.csv and summary.json. `started`, from `perf_counter`, sets the seconds."""
+    """Write cells.csv and summary.json, with the corrections that the folder holds.
+
+    `started`, from `perf_counter`, sets the seconds.
+    """
     folder, slide = result.folder, result.summary["slide"]
     previous = _committed_store(folder)
+    journal = Journal(folder, slide)
+    if result.corrections.edits and result.corrections.source != str(journal.path):
+        journal.write(result.corrections.edits)
+    result = result.corrected(journal.read()).refreshed()
     summary = {
         **result.summary,
-        "cells": len(result),
         "slide": {**slide, "relative_path": slide["path"] and relative_path(slide["path"], folder)},
         "store": result.store.folder.name,
     }
@@ -116,4 +143,17 @@ def save_copy(result: Result, out: Path, tag: str = "") -> Result:
         )  # Its nuclei are there already.
     with new_store_folder(out, result.summary["slide"], tag) as store:
         shutil.copytree(result.store.folder, store, dirs_exist_ok=True)
-        return commit(Result(store.parent, dict(result.summary), Store(store)))
+        return commit(
+            Result(store.parent, dict(result.summary), Store(store), corrections=result.corrections)
+        )
+
+
+def catch_up(folder: Path, result: Result) -> None:
+    """Bring a folder's tables up to date with its journal; if it has none, copy this result."""
+    if (folder / SUMMARY_FILE).exists():
+        commit(open_result(folder))
+        return
+    store = folder / f"{_STORE_PREFIX}{uuid.uuid4().hex[:8]}"
+    with explained_write_errors(folder):
+        shutil.copytree(result.store.folder, store)
+    commit(Result(folder, dict(result.summary), Store(store)))

@@ -5,10 +5,10 @@ Label images are drawn from the stored runs when asked for, so nothing slide-siz
 
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box, expand_ranges
 from napari_radhical.results.tables import to_lists, to_numpy, to_table
 
+Kept = TypeVar("Kept")
 _RUN_COLUMNS = ("run_y", "run_left", "run_right")
 _EDGES = ("top", "left", "bottom", "right")
 _CACHED_RUNS = 8_000_000
@@ -82,6 +83,7 @@ class Store:
         self._extents = np.array([record.extent for record in self.records]).reshape(-1, 4)
         self._outlines: LRUCache[int, Outlines] = LRUCache(_CACHED_RUNS, lambda o: len(o.owner))
         self._lock = threading.Lock()
+        self._remembered: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return int(self._first_rows[-1])
@@ -90,6 +92,21 @@ class Store:
     def columns(self) -> Columns:
         table = self._read(self.folder / "cells.parquet")
         return {name: to_numpy(table[name]) for name in table.column_names}
+
+    def remember(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+        """For what follows from these nuclei, which never change."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        kept: Kept = self._remembered[key]
+        return kept
+
+    def latest(self, name: str, inputs: object, compute: Callable[[], Kept]) -> Kept:
+        """Like `remember`, for what is large: only the answer to the last inputs is kept."""
+        entry = self._remembered.get(name)
+        if entry is None or not (entry[0] is inputs or entry[0] == inputs):
+            entry = self._remembered[name] = inputs, compute()
+        kept: Kept = entry[1]
+        return kept
 
     def rows_near(self, area: Box) -> list[tuple[int, slice]]:
         """The tiles with nuclei in a level-0 area: their numbers, and their rows of `columns`."""

@@ -14,6 +14,10 @@ from napari_radhical.files import replacing
 FORMAT_VERSION = "1"
 
 
+def checkpoint_path(model: Path) -> Path:
+    return model.with_name(model.name + ".checkpoint")
+
+
 def save_checkpoint(
     path: Path, run: str, step: int, networks: nn.Module, optimiser: Optimizer
 ) -> None:

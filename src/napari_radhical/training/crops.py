@@ -49,6 +49,8 @@ def trusted_pixels(field: Field) -> NDArray[np.bool_]:
     (which absorbs red) to be an unmarked nucleus.
     """
     marked = field.labels > 0
+    if field.known is not None:
+        return field.known
     if field.exhaustive:
         return np.ones_like(marked)
     if not marked.any():

@@ -29,6 +29,7 @@ class Field:
     labels: NDArray[np.int32]
     mpp: float
     exhaustive: bool = True
+    known: NDArray[np.bool_] | None = None  # if given, nothing else is learnt from or judged
 
     def as_slide(self) -> Slide:
         return Slide.from_array(self.image, self.mpp, self.name)

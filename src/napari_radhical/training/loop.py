@@ -18,7 +18,11 @@ from napari_radhical.networks.dense import ConvUnit
 from napari_radhical.networks.devices import choose_device
 from napari_radhical.networks.model import Model, build_networks, prepare, save_model
 from napari_radhical.settings import Gate, Preset, Thresholds
-from napari_radhical.training.checkpoints import restore_checkpoint, save_checkpoint
+from napari_radhical.training.checkpoints import (
+    checkpoint_path,
+    restore_checkpoint,
+    save_checkpoint,
+)
 from napari_radhical.training.crops import CropSource
 from napari_radhical.training.fields import Field
 from napari_radhical.training.imaging import photograph, vary_he
@@ -65,7 +69,7 @@ def train(
     optimiser = _optimiser(prepare(together, target), recipe)
 
     run = json.dumps([recipe.model_dump(), [f.name for f in fields], start and start.sha256])
-    checkpoint = out.with_name(out.name + ".checkpoint")
+    checkpoint = checkpoint_path(out)
     done = restore_checkpoint(checkpoint, run, together, optimiser)
     torch.manual_seed(recipe.seed + done)
     source = CropSource(fields, target)

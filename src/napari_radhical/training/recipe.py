@@ -16,7 +16,6 @@ DEFAULT_LEVELS: tuple[LevelSpec, ...] = (
     RefinerSpec(mpp=0.5, patch_px=6, hidden=48, channels=8),
     RefinerSpec(mpp=0.25, patch_px=4, hidden=24),
 )
-GOING_ON_RATE = 0.0005  # A trained model has no batch norms left to steady larger steps.
 MEMBRANE_NETWORK = DenseSpec(mpp=0.5, widths=(16, 32), encoder_convs=(2, 2), decoder_convs=(1,))
 
 
@@ -26,9 +25,11 @@ class Recipe(Frozen):
     )
     steps: int = Field(3000, ge=1, description="Optimiser steps.")
     mosaic_side: int = Field(3, ge=1, le=32, description="A step sees this many crops, squared.")
-    learning_rate: float = Field(
-        0.004, gt=0, description="The peak of the schedule: 0.004, or 0.0005 with --from."
-    )
+    learning_rate: float = Field(0.004, gt=0, description="The peak of the schedule.")
     weight_decay: float = Field(0.05, ge=0, description="AdamW's decay of the weights.")
     seed: int = Field(0, ge=0, description="For the initial weights, crops and augmentation.")
     levels: tuple[LevelSpec, ...] = DEFAULT_LEVELS
+
+
+# Small steps: a trained model has no batch norms left to steady large ones, and should not forget.
+FINE_TUNING = Recipe(steps=600, mosaic_side=2, learning_rate=0.0003)

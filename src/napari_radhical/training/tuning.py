@@ -70,7 +70,8 @@ class FieldJudge:
             ids = np.arange(len(outlines)) + count + 1
             outlines.paint(labels, self._cascade.slide.bounds, ids, 1)
             count += len(outlines)
-        return agreement(self.field.labels, labels)
+        known = self.field.known
+        return agreement(self.field.labels, labels if known is None else labels * known)
 
 
 def tune(

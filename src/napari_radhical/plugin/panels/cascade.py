@@ -136,7 +136,8 @@ class CascadePanel(Panel):
     def _save(self) -> None:
         session = self.workspace.session
         if session and session.nuclei is not None and (out := ask_for_folder(self, "Save in")):
-            self.workspace.message.emit(f"Saved in {session.nuclei.save(out).folder}")
+            self.studio.corrector.move_to(session, saved := session.nuclei.save(out))
+            self.workspace.message.emit(f"Saved in {saved.folder}")
 
     def _refresh(self, *_: object) -> None:
         session, live = self.workspace.session, self.studio.live
@@ -180,6 +181,4 @@ def _outcome_text(session: Session | None) -> str:
     result = session.nuclei
     where = "the chosen area" if result.summary["region"] else "the whole slide"
     stale = "" if session.is_current(result) else " Out of date: run again."
-    return (
-        f"{result.summary['cells']:,} nuclei in {where}, {result.summary['seconds']:.1f} s.{stale}"
-    )
+    return f"{len(result):,} nuclei in {where}, {result.summary['seconds']:.1f} s.{stale}"

@@ -132,9 +132,9 @@ class IhcPanel(Panel):
 
     def _save(self) -> None:
         if out := ask_for_folder(self, "Save in"):
-            self.workspace.message.emit(
-                f"Saved in {self._session.graded_result().save(out).folder}"
-            )
+            saved = self._session.graded_result().save(out)
+            self.studio.corrector.move_to(self._session, saved)
+            self.workspace.message.emit(f"Saved in {saved.folder}")
 
     def _show_hovered(self, world: Any) -> None:
         session = self.workspace.session

@@ -6,6 +6,7 @@ import numpy as np
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_radhical.clinical.markers import Marker
+from napari_radhical.ihc.grading import UNMEASURED
 from napari_radhical.ihc.palette import histogram_bands
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import CUTOFFS_OF, GRADED, Cutoffs
@@ -36,7 +37,9 @@ class CutoffBox(QWidget):
         cells = (scoring.grader, scoring.counted) if scoring else (None, None)
         if any(new is not old for new, old in zip(cells, self._plotted, strict=True)):
             self._plotted = cells
-            densities = scoring.grader.density[scoring.counted] if scoring else np.empty(0)
+            densities = (
+                scoring.grader.density[scoring.grades < UNMEASURED] if scoring else np.empty(0)
+            )
             self.histogram.set_densities(densities.astype(np.float32))
 
     def _move(self, name: str, value: float) -> None:

@@ -7,6 +7,7 @@ from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.grading import UNMEASURED
 from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.palette import grade_colours
+from napari_radhical.ihc.scoring import LEFT_OUT
 from napari_radhical.plugin.widgets.basics import (
     HEADLINE_STYLE,
     WARNING_STYLE,
@@ -22,7 +23,7 @@ class ScoreCard(QWidget):
         super().__init__()
         self.headline, self.details = Text(style=HEADLINE_STYLE), Text()
         self.flags = Text(style=WARNING_STYLE)
-        self.legend = [(Swatch(), Text(" ")) for _ in range(UNMEASURED + 1)]
+        self.legend = [(Swatch(), Text(" ")) for _ in range(LEFT_OUT + 1)]
         self._rows = [row(*entry) for entry in self.legend]
         fill(QVBoxLayout(self), self.headline, self.details, *self._rows, self.flags)
 
@@ -32,7 +33,7 @@ class ScoreCard(QWidget):
         """A `notice` says why the score is out of date; the headline is then withheld."""
         colours = grade_colours(marker)
         for grade, (swatch, label) in enumerate(self.legend):
-            is_idle = grade == UNMEASURED and not (assessment and assessment.unmeasured)
+            is_idle = grade >= UNMEASURED and not (assessment and _apart(assessment, grade))
             self._rows[grade].setVisible(grade in colours and not is_idle)
             if grade in colours:
                 swatch.show_colour(colours[grade][1])
@@ -50,10 +51,14 @@ class ScoreCard(QWidget):
         self.flags.say(notice or "\n".join(assessment.flags.values() if assessment else ()))
 
 
+def _apart(assessment: Assessment, grade: int) -> int:
+    return assessment.unmeasured if grade == UNMEASURED else assessment.left_out
+
+
 def _count_text(assessment: Assessment | None, grade: int) -> str:
     if assessment is None:
         return ""
-    if grade == UNMEASURED:
-        return f": {assessment.unmeasured:,}"
+    if grade >= UNMEASURED:
+        return f": {_apart(assessment, grade):,}"
     count, stained = assessment.counts[grade], assessment.stained
     return f": {count:,}" + (f" ({count / stained.total:.1%})" if stained.assessable else "")

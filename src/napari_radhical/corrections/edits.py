@@ -1,0 +1,87 @@
+"""One undoable step. It names the model's nuclei by place, since a rerun renumbers them."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from napari_radhical.cascade.outlines import Outlines
+from napari_radhical.geometry import Box
+from napari_radhical.settings import Frozen
+
+MarkKind = Literal["excluded", "grade", "tumour"]
+
+
+def new_key() -> str:
+    return uuid.uuid4().hex
+
+
+class Anchor(NamedTuple):
+    """The ellipse of a nucleus, in level-0 pixels."""
+
+    x: float
+    y: float
+    length: float
+    width: float
+    angle_deg: float
+
+
+def anchors_of(
+    columns: Mapping[str, NDArray[Any]], rows: list[int], mpp: float
+) -> tuple[Anchor, ...]:
+    names = {"x": 1, "y": 1, "length_um": mpp, "width_um": mpp, "angle_deg": 1}
+    table = np.column_stack([columns[name][rows] / unit for name, unit in names.items()])
+    return tuple(Anchor(*values) for values in table.round(2).tolist())
+
+
+class Drawn(Frozen):
+    """A nucleus whose outline is a person's."""
+
+    key: str = Field(default_factory=new_key)
+    runs: tuple[tuple[int, int, int], ...] = Field(min_length=1)  # row, first column, end column
+    # Its colours, so that a result opens without its slide. None where they could not be read.
+    measured: dict[str, tuple[float | None, ...]] = Field(default_factory=dict)
+
+
+def outlines_of(drawn: list[Drawn]) -> Outlines:
+    if not drawn:
+        return Outlines.empty()
+    owner = np.repeat(np.arange(len(drawn), dtype=np.int32), [len(one.runs) for one in drawn])
+    return Outlines(owner, *np.array([run for one in drawn for run in one.runs], np.int32).T)
+
+
+class Edit(Frozen):
+    key: str = Field(default_factory=new_key)
+    title: str
+    active: bool = True  # False once undone
+    removed: tuple[Anchor, ...] = ()  # of the model's nuclei
+    erased: tuple[str, ...] = ()  # keys of drawn nuclei
+    drawn: tuple[Drawn, ...] = ()
+    marked: tuple[Anchor, ...] = ()
+    mark: tuple[MarkKind, str] | None = None  # "yes", "no", a class, or "" to clear it
+    reviewed: Box | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections:
+    """Every edit in order, undone ones too, and the journal that they came from."""
+
+    edits: tuple[Edit, ...] = ()
+    source: str | None = None
+
+    @property
+    def active(self) -> list[Edit]:
+        return [edit for edit in self.edits if edit.active]
+
+    @property
+    def count(self) -> int:
+        """Marking an area as reviewed corrects nothing."""
+        return sum(edit.reviewed is None for edit in self.active)
+
+    @property
+    def reviewed(self) -> list[Box]:
+        return [edit.reviewed for edit in self.active if edit.reviewed]

@@ -1,0 +1,212 @@
+"""The Correct panel: fix nuclei, mark tumour cells, and teach the model."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtWidgets import QFileDialog, QGridLayout, QPushButton, QWidget
+
+from napari_radhical.analysis.doubts import next_doubtful
+from napari_radhical.clinical.assessment import CLASSES
+from napari_radhical.corrections.edits import Edit
+from napari_radhical.errors import RadhicalError
+from napari_radhical.geometry import Box
+from napari_radhical.ihc.classifier import TumourClassifier
+from napari_radhical.ihc.tumour import FEWEST_MARKS
+from napari_radhical.plugin.panels.base import Panel
+from napari_radhical.plugin.session import Session
+from napari_radhical.plugin.tools import TOOLS
+from napari_radhical.plugin.widgets import basics
+from napari_radhical.plugin.widgets.basics import Choice, Text, Tick, button, column, heading, row
+from napari_radhical.plugin.widgets.fine_tune_box import FineTuneBox
+from napari_radhical.results.grading import tumour_features
+
+_CLASSIFIER_FILTER = "Tumour classifiers (*.json)"
+_LARGEST_REVIEW_UM = 700
+_CHECKED_STYLE = "QPushButton:checked { background: #3f5fd0; color: white; }"
+
+
+class CorrectPanel(Panel):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        tools, corrector, guarded = self.studio.tools, self.studio.corrector, self.workspace.guarded
+        self._seen: set[Box] = set()
+        self._preparing = self.studio.new_background()
+        self.status = Text(style=basics.HEADLINE_STYLE)
+        self.summary, self.tip = Text(), Text(style="font-style: italic;")
+        self.tool_buttons = {
+            name: self._action(
+                tool.title, f"Shift-{tool.key}", tool.tip, partial(self._choose, name)
+            )
+            for name, tool in TOOLS.items()
+        }
+        grid = QWidget(styleSheet=_CHECKED_STYLE)
+        basics.fill(layout := QGridLayout(grid))
+        for place, tool_button in enumerate(self.tool_buttons.values()):
+            tool_button.setCheckable(True)
+            layout.addWidget(tool_button, *divmod(place, 2))
+        self.lasso = Tick(
+            "Lasso many  ⇧L",
+            "Drag around, or scribble over, many cells.",
+            lambda on: tools.choose(tools.name, on),
+        )
+        self.workspace.viewer.bind_key(
+            "Shift-L", lambda _: tools.choose(tools.name, not tools.with_lasso), overwrite=True
+        )
+        layout.addWidget(self.lasso, *divmod(len(TOOLS), 2))
+        self.grade = Choice("The grade that Set grade gives.", partial(setattr, tools, "grade"))
+        self._grade_row = row(basics.caption("Grade"), self.grade)
+        self.undo_button = self._action(
+            "Undo", "Control-Z", "Anywhere on the slide.", corrector.undo
+        )
+        self.redo_button = self._action(
+            "Redo", "Control-Y", "What was last undone.", corrector.redo
+        )
+        self.next_button = self._action(
+            "Next doubtful", "Shift-J", "Where the model is least sure.", self._next
+        )
+        self.review_button = self._action(
+            "Mark reviewed", "Shift-R", "Every nucleus on screen is right.", self._review
+        )
+        self.classifier_text = Text()
+        self.save_classifier_button = button(
+            "Save…", "For other slides, and --classifier.", guarded(self._save_classifier)
+        )
+        self.load_classifier_button = button(
+            "Load…", "One saved from another slide.", guarded(self._load_classifier)
+        )
+        self.drop_classifier_button = button(
+            "Unload",
+            "Stop using the loaded one.",
+            lambda: self.workspace.change_settings(classifier=None),
+        )
+        classifier_buttons = row(
+            self.save_classifier_button, self.load_classifier_button, self.drop_classifier_button
+        )
+        self._classifier = column(
+            heading("Tumour cells only"), self.classifier_text, classifier_buttons
+        )
+        self.fine_tune = FineTuneBox(self.studio)
+        self._controls = column(
+            grid,
+            self._grade_row,
+            self.tip,
+            row(self.undo_button, self.redo_button),
+            heading("Review"),
+            row(self.next_button, self.review_button),
+            self._classifier,
+            heading("Teach the model"),
+            self.fine_tune,
+        )
+        self.lay_out(self.status, self.summary, self._controls)
+        studio = self.studio
+        for signal in (
+            tools.changed,
+            studio.scorer.updated,
+            studio.segmenter.updated,
+            self.workspace.switched,
+        ):
+            signal.connect(self._refresh)
+        self.workspace.switched.connect(self._seen.clear)
+        self._refresh()
+
+    def _action(self, title: str, keys: str, tip: str, act: Any) -> QPushButton:
+        """A button that shows its shortcut."""
+        guarded = self.workspace.guarded(act)
+        self.workspace.viewer.bind_key(keys, lambda _: guarded(), overwrite=True)
+        return button(
+            f"{title}  {keys.replace('Shift-', '⇧').replace('Control-', 'Ctrl+')}", tip, guarded
+        )
+
+    def _choose(self, name: str) -> None:
+        self.studio.tools.choose(name)
+        if name != "look" and self.studio.tools.name == name:
+            self.studio.live.show(show_overlay=False, show_grades=False)
+        session = self.workspace.session
+        if name in ("tumour", "not_tumour") and session and session.score:
+            result = session.score.result  # Its features are needed from the sixth mark on.
+            self._preparing.start(
+                lambda *_: tumour_features(result.columns, result.stains, result.bounds)
+            )
+        self._refresh()
+
+    def _next(self) -> None:
+        box = next_doubtful(self.studio.corrector.editor().result, self._seen)
+        if box is None:
+            self._seen.clear()
+            raise RadhicalError("No doubtful place is left. The next press starts again.")
+        self._seen.add(box)
+        self.workspace.look_at(box)
+
+    def _review(self) -> None:
+        view, result = self.workspace.view(), self.studio.corrector.editor().result
+        if view is None or max(view.box.shape) * result.mpp > _LARGEST_REVIEW_UM:
+            raise RadhicalError("Zoom in until you can check each nucleus on screen.")
+        self.studio.corrector.apply(lambda _: Edit(title="Review", reviewed=view.box))
+
+    def _save_classifier(self) -> None:
+        classifier = self.studio.corrector.editor().result.classifier
+        name = QFileDialog.getSaveFileName(self, "Save", "tumour.json", _CLASSIFIER_FILTER)[0]
+        if name and classifier:
+            classifier.save(Path(name))
+
+    def _load_classifier(self) -> None:
+        if path := basics.ask_for_file(self, "Load a tumour classifier", _CLASSIFIER_FILTER):
+            self.workspace.change_settings(classifier=TumourClassifier.load(path))
+
+    def _refresh(self) -> None:
+        session, tools = self.workspace.session, self.studio.tools
+        result = session.result if session else None
+        if not tools.allows(tools.name):
+            tools.choose("look")
+        self._controls.setEnabled(result is not None)
+        for name, tool_button in self.tool_buttons.items():
+            tool_button.setChecked(name == tools.name)
+            tool_button.setEnabled(tools.allows(name))
+        self.lasso.show_state(tools.with_lasso)
+        self.tip.say(TOOLS[tools.name].tip)
+        self._grade_row.setVisible(tools.name == "grade")
+        self._classifier.setVisible(bool(session and session.score))
+        if session is None or result is None:
+            self.status.say("")
+            self.summary.say(
+                "Find nuclei in the Cascade panel, or score them in the IHC panel, first."
+            )
+            return
+        corrections, is_saved = (
+            result.corrections,
+            not (session.journal and session.journal.unsaved),
+        )
+        self.status.say(
+            session.score.scoring.assessment.headline()
+            if session.score
+            else f"{len(result):,} nuclei"
+        )
+        tallies = (
+            f"Corrections: {corrections.count:,}. Reviewed areas: {len(corrections.reviewed):,}."
+        )
+        self.summary.say(
+            tallies + (" Saved." * bool(corrections.edits) if is_saved else " NOT SAVED.")
+        )
+        self.undo_button.setEnabled(bool(corrections.active))
+        self.redo_button.setEnabled(bool(session.undone))
+        if session.marker and session.score:
+            grades = [(name.replace("_", ", "), name) for name in CLASSES[session.marker]]
+            tools.grade = tools.grade if tools.grade in CLASSES[session.marker] else ""
+            self.grade.offer([("as measured", ""), *grades], tools.grade)
+            self._show_classifier(session)
+
+    def _show_classifier(self, session: Session) -> None:
+        assert session.score
+        result = session.score.result
+        marks = result.columns.marks("tumour")
+        marked = f"{len(marks.get('yes', ()))} marked tumour, {len(marks.get('no', ()))} not."
+        left_out = session.score.scoring.assessment.left_out
+        outcome = (
+            f"{left_out:,} cells are left out."
+            if result.classifier
+            else f"Mark {FEWEST_MARKS} of each."
+        )
+        self.classifier_text.say(f"{marked} {outcome}")
+        self.save_classifier_button.setEnabled(result.classifier is not None)
+        self.drop_classifier_button.setEnabled(session.settings.classifier is not None)
