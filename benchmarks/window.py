@@ -82,13 +82,15 @@ def million_cells(viewer, studio, scratch):
 def edits(viewer, studio):
     """On the result that is open, from the click to its colours and scores."""
     tools, cells = studio.tools, studio.workspace.session.result.columns
-    rows = cells.rows_near(Box(9500, 9500, 10_500, 10_500))[::40][:60]
+    rows = cells.rows_near(Box(9500, 9500, 10_500, 10_500))[::15][:60]
     places = [(cells["x"][row], cells["y"][row]) for row in rows]
     parts = {"delete": places[:20], "add": places[:20], "exclude": places[20:40]}
     parts |= {"tumour": places[40:50], "not_tumour": places[50:]}
     for name, some in parts.items():
         viewer.window.add_plugin_dock_widget(PLUGIN, "Correct")[1].tool_buttons[name].click()
-        wait_until(lambda: not studio.busy)
+        ready_s = wait_until(lambda: not studio.busy)
+        if name == "tumour":
+            report("The classifier's features, once", f"{ready_s:.1f} s")
         seconds = []
         for place in some:
             seconds.append(timed(tools.click, *place))

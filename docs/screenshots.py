@@ -1,6 +1,7 @@
 """Makes the manual's screenshots. It needs a display of 1600×1000, and RADHICAL_DATA."""
 
 import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 
-from napari_radhical import Case, Region
+from napari_radhical import Case, Region, score
 from napari_radhical.geometry import Box
 from napari_radhical.plugin.app import open_viewer
 from napari_radhical.plugin.reader import PLUGIN
@@ -53,6 +54,19 @@ studio.regions.add(
 settle()
 panel("IHC").run_button.click()
 shoot("ihc")
+
+with tempfile.TemporaryDirectory() as scratch:
+    viewer.layers.clear()
+    studio.workspace.open(score(DATA / "slides/OS-2-ndpi.ome.tif", "ki67", scratch).folder)
+    panel("Correct").tool_buttons["exclude"].click()
+    studio.workspace.look_at(Box(800, 800, 1400, 1400))
+    studio.corrector.apply(
+        lambda e: e.mark(
+            e.rows_in([(850, 900), (1000, 900), (1000, 1100), (850, 1100)]), "excluded", "yes"
+        )
+    )
+    shoot("correct")
+    studio.corrector.flush()
 
 viewer.layers.clear()
 case = Case(name="Example")

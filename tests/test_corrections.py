@@ -298,16 +298,23 @@ def test_next_doubtful_skips_what_is_reviewed(fresh):
 
 def test_unreviewed_pixels_are_never_truth(fresh, drawn):
     area = Box(300, 300, 450, 500)
-    edited = after(
-        fresh, Edit(title="Review", reviewed=area), fresh.delete([700]), fresh.add(20, 20)
-    )
+    edited = after(fresh, fresh.review(area), fresh.delete([700]), fresh.add(20, 20))
     fields = corrected_fields(edited.result, drawn.as_slide())
     extra_px = (fresh.result.columns["area_um2"][700] + np.pi * 3.5**2) / 0.25
     assert sum(field.known.sum() for field in fields) == pytest.approx(area.area + extra_px, abs=80)
     assert not any(field.labels[~field.known].any() for field in fields)
+    assert (
+        sum((field.labels > 0).sum() for field in fields)
+        > (fresh.result.labels(area) > 0).sum()
+        > 0
+    )
+
+    rerun = segment(drawn.as_slide(), model="he").corrected(edited.result.corrections)
+    for old, new in zip(fields, corrected_fields(rerun, drawn.as_slide()), strict=True):
+        assert np.array_equal(old.labels, new.labels)
 
 
-def test_fine_tuning_from_a_result_on_the_command_line(radhical, path, tmp_path):
+def test_fine_tuning_from_a_result_on_the_command_line(radhical, fresh, path, tmp_path):
     result = segment(path, tmp_path / "out", model="ihc")
     arguments = [
         "train",
@@ -320,9 +327,7 @@ def test_fine_tuning_from_a_result_on_the_command_line(radhical, path, tmp_path)
         tmp_path / "mine.safetensors",
     ]
     assert "reviewed" in radhical(*arguments)[2]
-    Journal(result.folder, result.summary["slide"]).write(
-        [Edit(title="Review", reviewed=Box(200, 200, 500, 500))]
-    )
+    Journal(result.folder, result.summary["slide"]).write([fresh.review(Box(200, 200, 500, 500))])
     status, _, err = radhical(*arguments)
     assert (status, "held-back" in err) == (0, True)
     assert (
@@ -333,3 +338,12 @@ def test_fine_tuning_from_a_result_on_the_command_line(radhical, path, tmp_path)
         ).summary["cells"]
         > 700
     )
+
+
+def test_a_nucleus_drawn_far_from_all_others_is_exported(drawn, tmp_path):
+    slide = Slide.from_array(
+        np.pad(drawn.rgb[:400, :400], ((0, 1200), (0, 0), (0, 0)), constant_values=244), 0.5
+    )
+    editor = Editor(segment(slide, tmp_path), job_for(slide, "er", ScoreSettings()))
+    after(editor, editor.add(200, 1500)).result.export("labels")
+    assert tifffile.imread(tmp_path / "image/labels.ome.tif")[1500, 200] == len(editor.result) + 1

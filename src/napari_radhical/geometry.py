@@ -50,6 +50,12 @@ class Box(NamedTuple):
     def holds(self, y: Indices, x: Indices) -> NDArray[np.bool_]:
         return (y >= self.top) & (y < self.bottom) & (x >= self.left) & (x < self.right)
 
+    def meets(
+        self, top: Indices, left: Indices, bottom: Indices, right: Indices
+    ) -> NDArray[np.bool_]:
+        """Which of many boxes overlap this one."""
+        return (top < self.bottom) & (bottom > self.top) & (left < self.right) & (right > self.left)
+
     def tiles(self, height: int, width: int) -> Iterator["Box"]:
         """The cells that this box touches, by row, of a grid that starts at the origin."""
         if self.area:

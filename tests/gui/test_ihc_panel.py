@@ -98,9 +98,14 @@ def test_ki67_has_hotspots_a_heat_map_and_measurements_under_the_pointer(gui, pa
     session = scored(gui, path, "Ki67")
     assert len(session.layers["hotspots"].data) == len(session.score.hotspots) > 0
     assert "Hotspot 1" in gui.ihc.card.details.text()
+    hottest = session.score.hotspots[0]
+    gui.ihc.cutoff_box.sliders["ki67"].control.value = 1.2
+    gui.settle()
+    assert session.score.hotspots[0].positive < hottest.positive
+    assert len(session.layers["hotspots"].data) == len(session.score.hotspots)
     gui.ihc.heat_map.setChecked(True)
     assert session.layers["heat"].visible
-    cell = session.score.result.cells.to_pylist()[100]
+    cell = session.graded_result().cells.to_pylist()[100]
     gui.viewer.cursor.position = tuple(
         session.layers["slide"].data_to_world((cell["y"], cell["x"]))
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -86,6 +87,20 @@ class Editor:
     def mark(self, rows: list[int], kind: MarkKind, value: str) -> Edit:
         anchors = anchors_of(self.result.columns, rows, self.result.mpp)
         return Edit(title=f"Mark {kind}", marked=anchors, mark=(kind, value))
+
+    def review(self, area: Box) -> Edit:
+        ids = self.result.labels(area)
+        seen = Outlines.from_labels(ids * (ids <= len(self.result.store)))
+        runs = np.column_stack([seen.y + area.top, seen.left + area.left, seen.right + area.left])
+        vouched = [
+            Drawn(runs=runs[start:stop].tolist()) for start, stop in pairwise(seen.first_runs)
+        ]
+        return Edit(
+            title="Review",
+            reviewed=area,
+            vouched=tuple(vouched),
+            region=self.result.summary["region"],
+        )
 
     def merge(self, first: int, second: int) -> Edit:
         if first == second:

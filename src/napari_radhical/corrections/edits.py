@@ -64,6 +64,9 @@ class Edit(Frozen):
     marked: tuple[Anchor, ...] = ()
     mark: tuple[MarkKind, str] | None = None  # "yes", "no", a class, or "" to clear it
     reviewed: Box | None = None
+    # The model's nuclei there, as they were seen: the truth for training, whatever runs later.
+    vouched: tuple[Drawn, ...] = ()
+    region: dict[str, Any] | None = None  # outside which no nucleus was shown to be reviewed
 
 
 @dataclass(frozen=True, eq=False)

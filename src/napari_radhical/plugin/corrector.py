@@ -63,9 +63,15 @@ class Corrector(QObject):
 
     def move_to(self, session: Session, saved: Result) -> None:
         """After a result is saved elsewhere, its corrections go on there."""
-        session.journal = Journal(saved.folder, saved.summary["slide"])
+        if session.journal is None or session.journal.path.parent != saved.folder.resolve():
+            session.journal = Journal(saved.folder, saved.summary["slide"])
         session.journal.read()
         self._show(session)
+
+    def flush(self) -> None:
+        """Bring cells.csv and summary.json up to date wherever an edit has left them behind."""
+        while self._behind:
+            catch_up(*self._behind.popitem())
 
     def _target(self) -> tuple[Session, Result]:
         session = self._workspace.session
@@ -104,8 +110,4 @@ class Corrector(QObject):
         self.edited.emit()
 
     def _catch_up(self) -> None:
-        def work(*_: object) -> None:
-            while self._behind:
-                catch_up(*self._behind.popitem())
-
-        self.background.start(work)
+        self.background.start(lambda *_: self.flush())

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.plugin.reader import LayerData
+from napari_radhical.plugin.session import Session
 from napari_radhical.plugin.slide_layers import placement
+from napari_radhical.plugin.workspace import Workspace
 
 _HOTSPOT_COLOUR = "#b0003a"
 
@@ -22,16 +24,20 @@ def heat_layer(heat: NDArray[np.float32], scoring: Scoring) -> LayerData:
     return heat, options | placement(scoring.mpp, scoring.density.bin_px), "image"
 
 
-def hotspot_layer(hotspots: list[Hotspot], scoring: Scoring) -> LayerData:
-    texts = [f"{rank}: {100 * s.positive / s.cells:.0f}%" for rank, s in enumerate(hotspots, 1)]
-    options = {
-        "name": "Ki67 hotspots",
-        "shape_type": "rectangle",
-        "face_color": "transparent",
-        "edge_color": _HOTSPOT_COLOUR,
-        "edge_width": min(spot.box.shape[0] for spot in hotspots) / 120,
-        "opacity": 1.0,
-        "text": {"string": texts, "color": _HOTSPOT_COLOUR, "anchor": "upper_left", "size": 13},
-    }
-    corners = [np.reshape(spot.box, (2, 2)) - 0.5 for spot in hotspots]
-    return corners, options | placement(scoring.mpp), "shapes"
+def show_hotspots(workspace: Workspace, session: Session, spots: list[Hotspot], mpp: float) -> None:
+    """In place, since adding a layer would interrupt whatever the user is drawing."""
+    if (layer := session.layers.get("hotspots")) is None:
+        if not spots:
+            return
+        options = {"name": "Ki67 hotspots", "ndim": 2, "opacity": 0.7, **placement(mpp)}
+        layer = workspace.put_layer(session, "hotspots", (None, options, "shapes"))
+    layer.data = []
+    if spots:
+        corners = [np.reshape(spot.box, (2, 2)) - 0.5 for spot in spots]
+        width = min(spot.box.shape[0] for spot in spots) / 150
+        layer.add_rectangles(
+            corners, edge_width=width, edge_color=_HOTSPOT_COLOUR, face_color="transparent"
+        )
+        texts = [f"{rank}: {100 * s.positive / s.cells:.0f}%" for rank, s in enumerate(spots, 1)]
+        layer.text = {"string": texts, "color": _HOTSPOT_COLOUR, "anchor": "upper_left", "size": 13}
+    layer.selected_data, layer.editable = set(), False

@@ -14,7 +14,7 @@ from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.settings import ScoreSettings, Stains
 from napari_radhical.ihc.stains import estimate_stains
 from napari_radhical.plugin.background import Background, Post
-from napari_radhical.plugin.hotspot_layers import heat_layer, hotspot_layer
+from napari_radhical.plugin.hotspot_layers import heat_layer, show_hotspots
 from napari_radhical.plugin.regions import Regions
 from napari_radhical.plugin.result_layers import GradeImages
 from napari_radhical.plugin.session import Score, ScoreInputs, Session
@@ -209,11 +209,7 @@ class Scorer(QObject):
         ):
             heat, session.score.hotspots = found
             self._workspace.put_layer(session, "heat", heat_layer(heat, scoring))
-            self._workspace.drop_layers(session, ["hotspots"])
-            if session.score.hotspots:
-                self._workspace.put_layer(
-                    session, "hotspots", hotspot_layer(session.score.hotspots, scoring)
-                )
+            show_hotspots(self._workspace, session, session.score.hotspots, scoring.mpp)
             self.updated.emit()
 
     def _on_switched(self) -> None:

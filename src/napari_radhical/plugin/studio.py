@@ -1,10 +1,12 @@
 """What the panels of one viewer share. It lasts as long as the viewer's window."""
 
+from contextlib import suppress
 from typing import Any
 
 import pandas  # noqa: F401  napari would import it for the first Labels layer, stalling a pan.
 from qtpy.QtCore import QCoreApplication, QTimer
 
+from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.background import Background
 from napari_radhical.plugin.caseload import Caseload
 from napari_radhical.plugin.corrector import Corrector
@@ -73,6 +75,8 @@ class Studio:
             self.live.close()
             for background in self._backgrounds:
                 background.close()
+            with suppress(RadhicalError):  # The journal has the edits; the tables catch up later.
+                self.corrector.flush()
 
     def _show_score_alone(self, session: object) -> None:
         """A preview would also colour the cells that do not count."""

@@ -103,6 +103,10 @@ class Cells(Mapping[str, NDArray[Any]]):
         outlines.paint(canvas, box, ids if by_id is None else by_id[ids], downsample)
         return canvas
 
+    def may_touch(self, area: Box) -> bool:
+        is_near = area.meets(*(self.drawn_columns[edge] for edge in Box._fields))
+        return bool(is_near.any() or self.store.rows_near(area))
+
     def rows_near(self, area: Box) -> Rows:
         """The nuclei that are present and whose centres are in a level-0 area."""
         rows = np.append(self._candidates(area), np.arange(len(self.store), self.count))

@@ -33,7 +33,7 @@ def write_label_tiff(result: Result, path: Path) -> None:
 
     def encoded_tiles() -> Iterator[bytes]:
         for box in result.bounds.tiles(side, side):
-            labels = result.labels(box) if result.store.rows_near(box) else np.zeros(1, np.uint32)
+            labels = result.labels(box) if result.columns.may_touch(box) else np.zeros(1, np.uint32)
             yield bytes(imagecodecs.deflate_encode(labels.tobytes(), 1) if labels.any() else blank)
 
     tifffile.imwrite(

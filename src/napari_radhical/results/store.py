@@ -110,8 +110,7 @@ class Store:
 
     def rows_near(self, area: Box) -> list[tuple[int, slice]]:
         """The tiles with nuclei in a level-0 area: their numbers, and their rows of `columns`."""
-        top, left, bottom, right = self._extents.T
-        near = (top < area.bottom) & (bottom > area.top) & (left < area.right) & (right > area.left)
+        near = area.meets(*self._extents.T)
         return [(t, slice(*self._first_rows[t : t + 2])) for t in np.flatnonzero(near).tolist()]
 
     def outlines(self, tile: int) -> Outlines:

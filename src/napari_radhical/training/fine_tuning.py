@@ -9,11 +9,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_radhical.corrections.edits import outlines_of
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.networks.model import Model, load_model
 from napari_radhical.results.result import Result, open_result
 from napari_radhical.slides.opening import open_slide
+from napari_radhical.slides.regions import Region
 from napari_radhical.slides.slide import Slide
 from napari_radhical.training.fields import Field
 from napari_radhical.training.loop import train
@@ -70,10 +72,7 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
     fields = []
     for parts in by_tile.values():
         box = Box(*np.min(parts, axis=0)[:2].tolist(), *np.max(parts, axis=0)[2:].tolist())
-        ids, known = cells.ids(box), np.zeros(box.shape, np.uint8)
-        for x, y, length, width, angle_deg in removed:
-            cv2.ellipse(known, ((x - box.left, y - box.top), (length, width), angle_deg), (1,), -1)
-        is_known = ((known > 0) & (ids == 0)) | (ids > len(result.store)) | _reviewed(result, box)
+        ids, is_known = _truth(result, box)
         if is_known.any():
             labels = np.unique(np.append(0, ids * is_known), return_inverse=True)[1][1:].reshape(
                 box.shape
@@ -92,16 +91,33 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
     return fields
 
 
-def _reviewed(result: Result, box: Box) -> NDArray[np.bool_]:
-    """Only inside the result's region: outside it, no nucleus was shown to be reviewed."""
-    mask = np.zeros(box.shape, bool)
-    for area in result.corrections.reviewed:
-        if (shared := area.clipped(box)).area:
-            mask[shared.within(box)] = True
-    if result.summary["region"]:
-        y, x = np.nonzero(mask)
-        mask[y, x] = result.region.holds(x + box.left + 0.5, y + box.top + 0.5)
-    return mask
+def _truth(result: Result, box: Box) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """Labels, and where they are known. They come from the edits alone, never from a later run."""
+    cells = result.columns
+    ids, known = np.zeros(box.shape, np.int64), np.zeros(box.shape, np.uint8)
+    next_id = cells.count + 1
+    for edit in result.corrections.active:
+        if edit.reviewed and (shared := edit.reviewed.clipped(box)).area:
+            y, x = np.indices(shared.shape).reshape(2, -1)
+            shown = Region.from_geojson(edit.region or []).holds(
+                x + shared.left + 0.5, y + shared.top + 0.5
+            )
+            known[shared.within(box)] |= shown.reshape(shared.shape)
+            ids[shared.within(box)] = 0
+            outlines_of(list(edit.vouched)).paint(
+                ids, box, np.arange(len(edit.vouched)) + next_id, 1
+            )
+            next_id += len(edit.vouched)
+        for x0, y0, length, width, angle_deg in edit.removed:
+            place = int(y0) - box.top, int(x0) - box.left
+            if 0 <= place[0] < box.shape[0] and 0 <= place[1] < box.shape[1]:
+                ids[ids == ids[place]] = 0
+                if edit.title == "Delete":
+                    cv2.ellipse(
+                        known, ((x0 - box.left, y0 - box.top), (length, width), angle_deg), (1,), -1
+                    )
+    drawn = cells.draw_over(np.zeros(box.shape, np.int64), box, 1)
+    return np.where(drawn > 0, drawn, ids), (known > 0) | (drawn > 0)
 
 
 def hold_back(fields: Sequence[Field]) -> tuple[list[Field], list[Field]]:

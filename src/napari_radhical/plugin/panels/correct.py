@@ -8,7 +8,6 @@ from qtpy.QtWidgets import QFileDialog, QGridLayout, QPushButton, QWidget
 
 from napari_radhical.analysis.doubts import next_doubtful
 from napari_radhical.clinical.assessment import CLASSES
-from napari_radhical.corrections.edits import Edit
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
@@ -142,7 +141,7 @@ class CorrectPanel(Panel):
         view, result = self.workspace.view(), self.studio.corrector.editor().result
         if view is None or max(view.box.shape) * result.mpp > _LARGEST_REVIEW_UM:
             raise RadhicalError("Zoom in until you can check each nucleus on screen.")
-        self.studio.corrector.apply(lambda _: Edit(title="Review", reviewed=view.box))
+        self.studio.corrector.apply(lambda editor: editor.review(view.box))
 
     def _save_classifier(self) -> None:
         classifier = self.studio.corrector.editor().result.classifier
