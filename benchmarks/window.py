@@ -10,7 +10,7 @@ from common import BIOPSY, DATA, report, tiled_slide, timed
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 
-from napari_radhical import score
+from napari_radhical import score, segment
 from napari_radhical.geometry import Box
 from napari_radhical.plugin import background, live
 from napari_radhical.plugin.app import open_viewer
@@ -18,6 +18,7 @@ from napari_radhical.plugin.reader import PLUGIN
 from napari_radhical.plugin.studio import Studio
 
 FRESH_VIEWS = [(6500, 8500), (7000, 12500), (6000, 18500), (7200, 2500), (12000, 29000)]
+CLOSE_VIEW = Box(9000, 9000, 11_048, 11_048)
 gui_calls_s = []
 
 
@@ -70,7 +71,7 @@ def million_cells(viewer, studio, scratch):
     )
     views = {
         "whole slide": Box(0, 0, 22_528, 22_528),
-        "2048² view": Box(9000, 9000, 11_048, 11_048),
+        "2048² view": CLOSE_VIEW,
     }
     for name, box in views.items():
         studio.workspace.look_at(box)
@@ -82,11 +83,14 @@ def million_cells(viewer, studio, scratch):
 def edits(viewer, studio):
     """On the result that is open, from the click to its colours and scores."""
     tools, cells = studio.tools, studio.workspace.session.result.columns
+    kind = "scored" if studio.workspace.session.marker else "unscored"
     rows = cells.rows_near(Box(9500, 9500, 10_500, 10_500))[::15][:60]
     places = [(cells["x"][row], cells["y"][row]) for row in rows]
     parts = {"delete": places[:20], "add": places[:20], "exclude": places[20:40]}
     parts |= {"tumour": places[40:50], "not_tumour": places[50:]}
     for name, some in parts.items():
+        if not tools.allows(name):
+            continue
         viewer.window.add_plugin_dock_widget(PLUGIN, "Correct")[1].tool_buttons[name].click()
         ready_s = wait_until(lambda: not studio.busy)
         if name == "tumour":
@@ -95,7 +99,22 @@ def edits(viewer, studio):
         for place in some:
             seconds.append(timed(tools.click, *place))
             QApplication.processEvents()
-        report(f"Edit of them: {name}", spread_text(seconds))
+        report(f"Edit of them, {kind}: {name}", spread_text(seconds))
+    tools.choose("brush")
+    wait_until(lambda: not studio.busy)
+    seconds = []
+    for step in range(20):
+        tools.brush.layer.paint((300, 200 + 30 * step), len(tools.brush._ids))
+        seconds.append(timed(tools.brush._commit))
+        QApplication.processEvents()
+    report(f"Edit of them, {kind}: brush", spread_text(seconds))
+    wait_until(lambda: not studio.busy)
+
+
+def unscored_million(viewer, studio, scratch):
+    viewer.layers.clear()
+    studio.workspace.open(segment(scratch / "er.tif", scratch / "unscored", model="ihc").folder)
+    studio.workspace.look_at(CLOSE_VIEW)
     wait_until(lambda: not studio.busy)
 
 
@@ -127,6 +146,8 @@ def main():
     report("Our calls on the GUI thread", spread_text(gui_calls_s))
     with tempfile.TemporaryDirectory() as scratch:
         million_cells(viewer, studio, Path(scratch))
+        edits(viewer, studio)
+        unscored_million(viewer, studio, Path(scratch))
         edits(viewer, studio)
         viewer.close()
 

@@ -153,9 +153,10 @@ def test_the_brush_follows_the_view_and_its_undo_is_the_slides(hand, gui, path):
     labels = hand.result.labels()
     assert labels[int(y), int(x)] == labels[int(y) + 9, int(x) + 9] > count
     layer = gui.workspace.session.layers["brush"]
-    layer.mode = "erase"
+    layer.mode, before = "erase", layer.data.copy()
     hand.drag((x + 9, y + 9))
     assert hand.result.labels()[int(y) + 9, int(x) + 9] == 0
+    assert 0 < np.count_nonzero(layer.data != before) < 600  # Other nuclei keep their colours.
     for _ in range(3):
         hand.key("Z", Qt.KeyboardModifier.ControlModifier)
     assert (len(hand.result), hand.result.corrections.count) == (count, 0)
@@ -179,6 +180,27 @@ def test_erasing_and_painting_a_membrane_regrades_its_cell(hand, gui, tmp_path, 
         hand.drag(*ring)
         grades.append(hand.result.scoring.grades[hand.result.labels()[int(y), int(x)] - 1])
     assert grades == [0, 3]
+
+
+def test_every_tool_works_after_its_layers_are_deleted(hand, gui, path):
+    hand.score(path, "HER2")
+    session, count = gui.workspace.session, len(hand.result)
+    buttons = [*hand.panel.tool_buttons.values(), hand.panel.undo_button, hand.panel.redo_button]
+    for button in buttons:
+        for layer in [layer for role, layer in session.layers.items() if role != "slide"]:
+            gui.viewer.layers.remove(layer)
+        gui.settle()
+        button.click()
+        gui.settle()
+    x, y = hand.centre(400)
+    hand.look(x, y)
+    hand.key("D")
+    hand.drag((x, y))
+    assert len(hand.result) == count - 1
+    assert "grades" in session.layers
+    gui.viewer.layers.clear()
+    gui.settle()
+    assert not any(button.isEnabled() for button in buttons[1:])
 
 
 def test_a_read_only_slide_folder_is_explained_and_the_work_is_kept(hand, gui, path, tmp_path):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Labels
+from numpy.typing import NDArray
 from qtpy.QtCore import QObject, QTimer
 
 from napari_radhical.analysis.editing import Editor
@@ -93,20 +94,33 @@ class Brush(QObject):
             return
         if self._shown == (session.result, window):
             return
+        has_moved = self._shown is None or self._shown[1] != window
         self._shown = session.result, window
+        if has_moved:
+            self._ids = np.zeros(1, np.int64)
         if self._on_membranes and session.score:
             labels = (session.score.images.membranes(window, 1) > 0).astype(np.int32)
         else:
-            ids = session.result.labels(window)
-            self._ids = np.append(0, np.flatnonzero(np.bincount(ids.ravel())[1:]) + 1)
-            table = np.zeros(self._ids[-1] + 1, np.int32)
-            table[self._ids] = np.arange(len(self._ids))
-            labels = table.take(ids)
+            labels = self._numbered(session.result.labels(window))
         self._checked_out, mode = labels, self.layer.mode
-        self._workspace.put_layer(
-            session, "brush", (labels.copy(), placement(session.slide.mpp, 1, window), "labels")
-        )
-        self.layer.mode = mode
+        if has_moved:
+            place = placement(session.slide.mpp, 1, window)
+            self._workspace.put_layer(session, "brush", (labels.copy(), place, "labels"))
+            self.layer.mode = mode
+        elif len(stale := np.flatnonzero(labels != self.layer.data)):
+            # Far quicker than a new image, which napari would colour whole.
+            self.layer.data_setitem(np.unravel_index(stale, labels.shape), labels.flat[stale])
+
+    def _numbered(self, ids: NDArray[np.uint32]) -> NDArray[np.int32]:
+        """Nuclei keep their labels, and so their colours, until the window moves."""
+        table = np.full(max(int(ids.max()), self._ids.max()) + 1, -1, np.int32)
+        table[self._ids] = np.arange(len(self._ids))
+        labels = table.take(ids)
+        is_new = labels < 0
+        new_ids, places = np.unique(ids[is_new], return_inverse=True)
+        labels[is_new] = len(self._ids) + places
+        self._ids = np.append(self._ids, new_ids)
+        return labels
 
     def _on_view_changed(self, _: object) -> None:
         if self._session:
@@ -163,7 +177,7 @@ class Brush(QObject):
                     editor, window, (painted > 0) & (before == 0), (painted == 0) & (before > 0)
                 )
             changed = painted != before
-            box = Box.around(*np.array(np.nonzero(changed), np.int32))
+            box = Box.around(*(np.flatnonzero(changed.any(a)).astype(np.int32) for a in (1, 0)))
             place = box.within(Box(0, 0, *window.shape))
             labels, known = painted[place].astype(np.int64), len(self._ids)
             ids = np.where(

@@ -1,13 +1,10 @@
 """A result as napari layers. They only read finished work, so panning never runs a network."""
 
-import threading
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from napari_radhical.geometry import Box
@@ -22,7 +19,6 @@ from napari_radhical.slides.opening import open_slide
 
 _MEMBRANES_UP_TO_MPP = 1.1
 _MEMBRANE_UM, _CELL_RADIUS_UM = 0.9, 32
-_CACHED_PX = 24_000_000
 _SHIFT = 3  # OpenCV takes coordinates in eighths of a pixel.
 
 
@@ -35,10 +31,6 @@ class GradeImages:
     """Label images of grades. `regrade` recolours them from cached ids."""
 
     def __init__(self, result: Result, scoring: Scoring) -> None:
-        ids = partial(result.store.ids, mpp=result.mpp)
-        self._ids = cached(
-            LRUCache(_CACHED_PX, lambda image: min(image.size, _CACHED_PX)), lock=threading.Lock()
-        )(ids)
         self.regrade(result, scoring)
 
     def regrade(self, result: Result, scoring: Scoring) -> None:
@@ -47,7 +39,7 @@ class GradeImages:
         self._scoring, self._table = scoring, grade_table(scoring.grades)
 
     def nuclei(self, box: Box, downsample: int) -> NDArray[np.uint8]:
-        labels = self._table.take(self._ids(box, downsample))
+        labels = self._table.take(self.result.store.ids(box, downsample, self.result.mpp))
         return self.result.columns.draw_over(labels, box, downsample, self._table)
 
     def membranes(self, box: Box, downsample: int) -> NDArray[np.uint8]:

@@ -90,7 +90,7 @@ class Cells(Mapping[str, NDArray[Any]]):
     def ids(self, box: Box, downsample: int = 1) -> NDArray[np.uint32]:
         ids = self.store.ids(box, downsample, self.mpp)
         if not self.corrections.edits:
-            return ids
+            return np.require(ids, requirements="W")
         return self.draw_over(
             np.where(np.append(False, self.present).take(ids), ids, np.uint32(0)), box, downsample
         )

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 from numpy.typing import NDArray
 
 from napari_radhical.cascade.outlines import Columns, Outlines
@@ -24,7 +24,7 @@ from napari_radhical.results.tables import to_lists, to_numpy, to_table
 Kept = TypeVar("Kept")
 _RUN_COLUMNS = ("run_y", "run_left", "run_right")
 _EDGES = ("top", "left", "bottom", "right")
-_CACHED_RUNS = 8_000_000
+_CACHED_RUNS, _CACHED_PX = 8_000_000, 24_000_000
 # From this pixel size on a nucleus is a few pixels wide, and a square from the table will do.
 _SQUARES_FROM_MPP = 1.9
 
@@ -82,6 +82,9 @@ class Store:
         self._first_rows = np.cumsum([0, *(record.nuclei for record in self.records)])
         self._extents = np.array([record.extent for record in self.records]).reshape(-1, 4)
         self._outlines: LRUCache[int, Outlines] = LRUCache(_CACHED_RUNS, lambda o: len(o.owner))
+        self._images: LRUCache[Hashable, NDArray[np.uint32]] = LRUCache(
+            _CACHED_PX, lambda image: image.size + 1024
+        )
         self._lock = threading.Lock()
         self._remembered: dict[Hashable, Any] = {}
 
@@ -123,8 +126,12 @@ class Store:
                 self._outlines[tile] = outlines
             return outlines
 
+    @cachedmethod(lambda self: self._images, lock=lambda self: self._lock)
     def ids(self, box: Box, downsample: int, mpp: float) -> NDArray[np.uint32]:
-        """The label image of a box of the grid that is `downsample` times coarser than level 0."""
+        """The label image of a box of the grid that is `downsample` times coarser than level 0.
+
+        Read-only if it is kept: each edit and each step of a slider asks for the same ones.
+        """
         canvas = np.zeros(box.shape, np.uint32)
         for tile, rows in self.rows_near(box.scaled(downsample)):
             ids = self.columns["id"][rows]
@@ -132,6 +139,7 @@ class Store:
                 self._squares(rows, downsample, mpp).paint(canvas, box, ids, 1)
             else:
                 self.outlines(tile).paint(canvas, box, ids, downsample)
+        canvas.flags.writeable = canvas.size > _CACHED_PX
         return canvas
 
     def _squares(self, rows: slice, downsample: int, mpp: float) -> Outlines:
