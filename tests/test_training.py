@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -164,3 +166,17 @@ def test_agreement_on_a_worked_example():
     marked = np.array([[1, 1, 1, 1, 0, 2, 2, 0, 0]])
     found = np.array([[7, 7, 7, 0, 0, 0, 0, 0, 9]])
     assert agreement(marked, found) == pytest.approx((2 * 0.75 / 4, (6 / 7 + 0) / 2, 2))
+
+
+def test_an_optimiser_steps_without_loading_triton(tmp_path):
+    (tmp_path / "triton.py").write_text("import os; os.abort()")
+    program = """
+import torch
+from napari_radhical.training.loop import _optimiser
+from napari_radhical.training.recipe import FINE_TUNING
+network = torch.nn.Linear(2, 1)
+optimiser = _optimiser(network, FINE_TUNING)
+network(torch.ones(2)).backward()
+optimiser.step()
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0

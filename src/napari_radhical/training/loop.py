@@ -31,6 +31,7 @@ from napari_radhical.training.recipe import MEMBRANE_NETWORK, Recipe
 from napari_radhical.training.replay import Replayed
 from napari_radhical.training.restaining import random_staining, restain
 from napari_radhical.training.targets import LevelBatch, level_batches, membrane_batch
+from napari_radhical.training.triton_guard import prepare_optimisers
 
 _CROP_PX = 320
 _ZOOM = {"he": (0.75, 1.35), "ihc": (0.72, 1.75)}
@@ -145,6 +146,7 @@ def _optimiser(networks: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
         {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0.0},
     ]
     rate = torch.zeros((), device=parameters[0].device)
+    prepare_optimisers()
     return torch.optim.AdamW(groups, rate, (0.9, 0.98), fused=True, capturable=rate.is_cuda)
 
 
