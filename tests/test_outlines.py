@@ -24,7 +24,7 @@ def painted(outlines, box=BOUNDS, downsample=1):
 
 
 def renumbered(labels):
-    return np.unique(np.append(0, labels), return_inverse=True)[1][1:].reshape(labels.shape)
+    return np.unique(np.append([0], labels), return_inverse=True)[1][1:].reshape(labels.shape)
 
 
 @given(label_images)

@@ -29,7 +29,7 @@ def join_segments(
     starts = keys >> _LENGTH_BITS
     ends = starts + (keys & (1 << _LENGTH_BITS) - 1)
     breaks = np.flatnonzero(starts[1:] != ends[:-1])
-    starts, ends = starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)]
+    starts, ends = starts[np.append([0], breaks + 1)], ends[np.append(breaks, [-1])]
     fields = (
         starts >> 2 * _PLACE_BITS,
         (starts >> _PLACE_BITS & _ROW - 1) + window.top,

@@ -87,7 +87,7 @@ def _field(slide: Slide, image: CaseImage, scoring: Scoring) -> Rgb:
     is_edge = cv2.erode(ids.astype(np.float32), np.ones((4, 4))) != cv2.dilate(
         ids.astype(np.float32), np.ones((2, 2))
     )
-    grades = np.append(-1, scoring.grades)[ids]
+    grades = np.append([-1], scoring.grades)[ids]
     for grade, (_, colour) in grade_colours(scoring.marker).items():
         rgb[is_edge & (grades == grade)] = ImageColor.getrgb(colour)
     bar_px = round(_FIELD_PX * _SCALE_BAR_UM / _FIELD_UM)

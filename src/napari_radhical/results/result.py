@@ -186,7 +186,7 @@ class Result:
 
     @cached_property
     def _shown_ids(self) -> NDArray[np.uint32]:
-        return np.append(0, self.columns["id"] * self.in_region).astype(np.uint32)
+        return np.append([0], self.columns["id"] * self.in_region).astype(np.uint32)
 
 
 def open_result(path: str | Path) -> Result:

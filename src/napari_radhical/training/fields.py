@@ -94,6 +94,6 @@ def _read_mask(path: Path, shape: tuple[int, int]) -> NDArray[np.int32]:
         values = values @ np.array([1, 1 << 8, 1 << 16])
     if values.shape != shape:
         raise RadhicalError(f"{path}: the mask is {values.shape}, but its image is {shape}.")
-    ids, numbered = np.unique(np.append(0, values), return_inverse=True)
+    ids, numbered = np.unique(np.append([0], values), return_inverse=True)
     labels = label(values)[0] if len(ids) == 2 else numbered[1:].reshape(shape)
     return np.asarray(labels, np.int32)

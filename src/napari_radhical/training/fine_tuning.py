@@ -74,7 +74,7 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
         box = Box(*np.min(parts, axis=0)[:2].tolist(), *np.max(parts, axis=0)[2:].tolist())
         ids, is_known = _truth(result, box)
         if is_known.any():
-            labels = np.unique(np.append(0, ids * is_known), return_inverse=True)[1][1:].reshape(
+            labels = np.unique(np.append([0], ids * is_known), return_inverse=True)[1][1:].reshape(
                 box.shape
             )
             name = f"{slide.name} at {box.left}, {box.top}"
