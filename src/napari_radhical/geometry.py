@@ -1,7 +1,7 @@
 """Rectangles of pixels, and how one grid's pixels map to another's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,17 @@ class Box(NamedTuple):
     @classmethod
     def around(cls, y: Indices, x: Indices) -> "Box":
         return cls(int(y.min()), int(x.min()), int(y.max()) + 1, int(x.max()) + 1)
+
+    @classmethod
+    def pixel(cls, y: float, x: float) -> "Box":
+        """The one that holds this point."""
+        top, left = math.floor(y), math.floor(x)
+        return cls(top, left, top + 1, left + 1)
+
+    @classmethod
+    def enclosing(cls, boxes: Iterable["Box"]) -> "Box":
+        top, left, bottom, right = zip(*boxes, strict=True)
+        return cls(min(top), min(left), max(bottom), max(right))
 
     @property
     def shape(self) -> tuple[int, int]:

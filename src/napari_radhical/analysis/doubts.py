@@ -21,8 +21,4 @@ def next_doubtful(result: Result, seen: set[Box]) -> Box | None:
     for box in seen:
         totals[box.top // side, box.left // side] = 0
     row, column = divmod(int(totals.argmax()), grid.right)
-    return (
-        Box(row, column, row + 1, column + 1).scaled(side).clipped(result.bounds)
-        if totals.any()
-        else None
-    )
+    return Box.pixel(row, column).scaled(side).clipped(result.bounds) if totals.any() else None

@@ -35,8 +35,7 @@ class Editor:
     job: Job
 
     def row_at(self, x: float, y: float) -> int | None:
-        pixel = Box(math.floor(y), math.floor(x), math.floor(y) + 1, math.floor(x) + 1)
-        cell_id = int(self.result.labels(pixel).item())
+        cell_id = int(self.result.labels(Box.pixel(y, x)).item())
         return cell_id - 1 if cell_id else None
 
     def rows_in(self, stroke: ArrayLike) -> list[int]:
@@ -61,11 +60,7 @@ class Editor:
             raise RadhicalError("There is a nucleus here already.")
         if not self.result.region.on(self.result.bounds).contains(shapely.Point(x, y)):
             raise RadhicalError("This is outside the area that was analysed.")
-        box = (
-            Box(int(y), int(x), int(y) + 1, int(x) + 1)
-            .grown(self._px(_REACH_UM))
-            .clipped(self.result.bounds)
-        )
+        box = Box.pixel(y, x).grown(self._px(_REACH_UM)).clipped(self.result.bounds)
         cascade, place = self.job.cascade, (int(y) - box.top, int(x) - box.left)
         eager = self.job.thresholds.naive().changed(final=_EAGER_THRESHOLD, confidence=0)
         found = TileRun(cascade, box.scaled(1 / cascade.levels[0].downsample), eager).nuclei()
@@ -179,8 +174,8 @@ class Editor:
 
     def box_of(self, rows: list[int], *more: Box) -> Box:
         cells = self.result.columns
-        boxes = np.array([*more, *([cells[edge][row] for edge in Box._fields] for row in rows)])
-        return Box(*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist())
+        boxes = (Box(*(int(cells[edge][row]) for edge in Box._fields)) for row in rows)
+        return Box.enclosing([*more, *boxes])
 
     def replace(
         self,

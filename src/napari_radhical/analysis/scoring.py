@@ -12,7 +12,7 @@ from napari_radhical.clinical.markers import Marker, marker_named
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.measuring import Sampler, measure_nuclei
 from napari_radhical.ihc.membranes import MembraneMeasurer
-from napari_radhical.ihc.settings import ScoreSettings, Stains
+from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.ihc.stains import estimate_stains
 from napari_radhical.networks.model import model_for
 from napari_radhical.results.result import Result
@@ -63,9 +63,7 @@ def rescore(
     marker, started = earlier.summary["marker"], time.perf_counter()
     job = job_for(slide, marker, settings)
     was_estimated = earlier.summary["settings"]["stains"] is None
-    stains = settings.stains or (
-        Stains(**earlier.summary["stains"]) if was_estimated else estimate_stains(slide)
-    )
+    stains = settings.stains or (earlier.stains if was_estimated else estimate_stains(slide))
     if job.plan(region, earlier.store):
         with job.run(None, region, control, earlier.store) as wider:
             earlier = commit(wider, started).corrected(earlier.corrections)

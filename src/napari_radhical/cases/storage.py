@@ -10,7 +10,6 @@ from napari_radhical.cases.case import FORMAT_VERSION, Case, CaseImage, Stain
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import read_versioned_json, relative_path, replacing
-from napari_radhical.ihc.settings import Stains
 from napari_radhical.results.result import open_result
 from napari_radhical.results.saving import save_copy
 from napari_radhical.slides.opening import open_slide
@@ -35,7 +34,7 @@ def save_case(case: Case, folder: str | Path) -> None:
 def _store_result(image: CaseImage, marker: Marker, stain: Stain, folder: Path) -> None:
     if (result := image.result) is None:
         return
-    stains, all_cells = Stains(**result.summary["stains"]), result.summary["all_cells"]
+    stains, all_cells = result.stains, result.summary["all_cells"]
     graded = result.scored(marker, stains, stain.settings.cutoffs, all_cells)
     with suppress(RadhicalError):
         same = json.loads(json.dumps(graded.summary)) == open_result(result.folder).summary

@@ -65,7 +65,7 @@ class CellDensity:
         while len(spots) < _HOTSPOT_COUNT and len(share) and share.max() > 0:
             best = share.argmax()
             row, column = int(rows[best]), int(columns[best])
-            box = Box(row, column, row + 1, column + 1).grown(int(reach[best])).scaled(self.bin_px)
+            box = Box.pixel(row, column).grown(int(reach[best])).scaled(self.bin_px)
             counts = int(positive[row, column]), int(cells[row, column])
             spots.append(Hotspot(box.clipped(self.bounds), *counts))
             share[np.maximum(abs(rows - row), abs(columns - column)) <= reach + reach[best]] = 0

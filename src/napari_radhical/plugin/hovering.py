@@ -29,7 +29,7 @@ def describe_cell_at(session: Session, live: Live, world: Any) -> str:
             and frame.ids[row, column]
         ):
             return _describe(live.scoring, int(frame.ids[row, column]) - 1, "Preview")
-    elif score and (cell := score.result.columns.ids(Box(y, x, y + 1, x + 1)).item()):
+    elif score and (cell := score.result.columns.ids(Box.pixel(y, x)).item()):
         return _describe(score.scoring, cell - 1, f"Cell {cell}")
     return "Point at a cell to see its measurements."
 

@@ -83,7 +83,7 @@ class Scorer(QObject):
     def adopt(self, session: Session, result: Result) -> None:
         """Show a result that was scored elsewhere with the session's present inputs."""
         if session.settings.stains is None:
-            session.estimated_stains = Stains(**result.summary["stains"])
+            session.estimated_stains = result.stains
         self._show(session, result, session.score_inputs())
         self.scored.emit(session)
         self.updated.emit()
@@ -116,7 +116,7 @@ class Scorer(QObject):
         def done(result: Result) -> None:
             self._run_next()
             if result.mpp == session.slide.mpp:
-                used = Stains(**result.summary["stains"])
+                used = result.stains
                 if settings.stains is None:
                     session.estimated_stains = used
                 self._show(session, result, (region, used, all_cells, classifier))
@@ -231,7 +231,7 @@ class Scorer(QObject):
             session.marker, session.all_cells = summary["marker"], summary["all_cells"]
             self._workspace.restore_settings(session, ScoreSettings(**summary["settings"]))
             if session.settings.stains is None:
-                session.estimated_stains = Stains(**summary["stains"])
+                session.estimated_stains = result.stains
             self._regions.add(session, result.region)
             result = session.with_corrections(result)
             assert result.scoring

@@ -12,7 +12,7 @@ from napari_radhical.cases.case import CaseImage
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED
-from napari_radhical.ihc.palette import grade_colours, histogram_bands
+from napari_radhical.ihc.palette import LARGEST_OD, grade_colours, histogram_bands
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.report.model import Section
 from napari_radhical.report.overviews import overview
@@ -22,7 +22,6 @@ from napari_radhical.slides.slide import Slide
 
 _FIELD_UM, _FIELD_PX, _OVERVIEW_PX = 160, 480, 360
 _SCALE_BAR_UM = 50
-_LARGEST_OD = 1.5
 
 
 @dataclass(frozen=True)
@@ -101,12 +100,12 @@ def _plot(section: Section) -> Picture:
     assert pooled
     figure = Figure(figsize=(2.9, 2.0), dpi=170, layout="constrained")
     axes = figure.subplots()
-    edges, floor = np.linspace(0, _LARGEST_OD, 41), np.zeros(40)
+    edges, floor = np.linspace(0, LARGEST_OD, 41), np.zeros(40)
     for (grade, (name, colour)), count in zip(
         grade_colours(section.marker).items(), pooled.counts, strict=False
     ):
         densities = np.concatenate([s.grader.density[s.grades == grade] for s in scorings])
-        cells = np.histogram(densities.clip(0, _LARGEST_OD), edges)[0]
+        cells = np.histogram(densities.clip(0, LARGEST_OD), edges)[0]
         axes.bar(
             edges[:-1],
             cells,
@@ -120,7 +119,7 @@ def _plot(section: Section) -> Picture:
     for cutoff in histogram_bands(section.marker, section.stain.settings.cutoffs)[0]:
         axes.axvline(cutoff, color="black", linewidth=0.6, linestyle=":")
     axes.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))
-    axes.set(xlim=(0, _LARGEST_OD), ylim=(0, max(1, floor.max()) * 1.1))
+    axes.set(xlim=(0, LARGEST_OD), ylim=(0, max(1, floor.max()) * 1.1))
     axes.set_xlabel("DAB optical density", fontsize=8, labelpad=1)
     axes.locator_params(axis="y", nbins=4, integer=True)
     axes.tick_params(labelsize=7.5, length=2)

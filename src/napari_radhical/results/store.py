@@ -23,7 +23,6 @@ from napari_radhical.results.tables import to_lists, to_numpy, to_table
 
 Kept = TypeVar("Kept")
 _RUN_COLUMNS = ("run_y", "run_left", "run_right")
-_EDGES = ("top", "left", "bottom", "right")
 _CACHED_RUNS, _CACHED_PX = 8_000_000, 24_000_000
 # From this pixel size on a nucleus is a few pixels wide, and a square from the table will do.
 _SQUARES_FROM_MPP = 1.9
@@ -44,7 +43,7 @@ def write_tile(
 ) -> TileRecord:
     if not len(outlines):
         return TileRecord(tile, 0, Box(0, 0, 0, 0), computed_px)
-    top, left, bottom, right = (columns[edge] for edge in _EDGES)
+    top, left, bottom, right = (columns[edge] for edge in Box._fields)
     extent = Box(int(top.min()), int(left.min()), int(bottom.max()), int(right.max()))
     record = TileRecord(tile, len(outlines), extent, computed_px)
     table = to_table(columns)

@@ -94,6 +94,11 @@ def _read_mask(path: Path, shape: tuple[int, int]) -> NDArray[np.int32]:
         values = values @ np.array([1, 1 << 8, 1 << 16])
     if values.shape != shape:
         raise RadhicalError(f"{path}: the mask is {values.shape}, but its image is {shape}.")
-    ids, numbered = np.unique(np.append([0], values), return_inverse=True)
-    labels = label(values)[0] if len(ids) == 2 else numbered[1:].reshape(shape)
-    return np.asarray(labels, np.int32)
+    labels = numbered_from_one(values)
+    return np.asarray(label(values)[0], np.int32) if labels.max() == 1 else labels
+
+
+def numbered_from_one(ids: NDArray[np.generic]) -> NDArray[np.int32]:
+    """Without gaps; 0 stays the background, even where there is none."""
+    numbers = np.unique(np.append([0], ids), return_inverse=True)[1]
+    return numbers[1:].reshape(ids.shape).astype(np.int32)

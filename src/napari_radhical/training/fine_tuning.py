@@ -17,7 +17,7 @@ from napari_radhical.results.result import Result, open_result
 from napari_radhical.slides.opening import open_slide
 from napari_radhical.slides.regions import Region
 from napari_radhical.slides.slide import Slide
-from napari_radhical.training.fields import Field
+from napari_radhical.training.fields import Field, numbered_from_one
 from napari_radhical.training.loop import train
 from napari_radhical.training.recipe import FINE_TUNING, Recipe
 from napari_radhical.training.tuning import FieldJudge
@@ -63,7 +63,7 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
     context = round(_CONTEXT_UM / result.mpp)
     boxes = [
         *reviewed,
-        *(Box(int(y), int(x), int(y) + 1, int(x) + 1).grown(context) for y, x in spots),
+        *(Box.pixel(y, x).grown(context) for y, x in spots),
     ]
     by_tile: dict[Box, list[Box]] = {}
     for box in boxes:
@@ -71,19 +71,17 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
             by_tile.setdefault(tile, []).append(box.clipped(tile).clipped(result.bounds))
     fields = []
     for parts in by_tile.values():
-        box = Box(*np.min(parts, axis=0)[:2].tolist(), *np.max(parts, axis=0)[2:].tolist())
+        box = Box.enclosing(parts)
         ids, is_known = _truth(result, box)
         if is_known.any():
-            labels = np.unique(np.append([0], ids * is_known), return_inverse=True)[1][1:].reshape(
-                box.shape
-            )
+            labels = numbered_from_one(ids * is_known)
             name = f"{slide.name} at {box.left}, {box.top}"
             fields.append(
                 Field(
                     name,
                     str(result.folder),
                     slide.read(box),
-                    labels.astype(np.int32),
+                    labels,
                     result.mpp,
                     known=is_known,
                 )

@@ -13,6 +13,7 @@ from napari_radhical.clinical.markers import MARKER_NAMES
 from napari_radhical.clinical.subtypes import RULE_NAMES
 from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.panels.base import Panel
+from napari_radhical.plugin.reader import is_case
 from napari_radhical.plugin.widgets.basics import (
     HEADLINE_STYLE,
     WARNING_STYLE,
@@ -110,7 +111,7 @@ class CasePanel(Panel):
         self._refresh()
 
     def offer_files(self, paths: list[Path]) -> None:
-        if len(paths) == 1 and (paths[0].name == CASE_FILE or (paths[0] / CASE_FILE).is_file()):
+        if len(paths) == 1 and is_case(paths[0]):
             self._replace(open_case(paths[0]))
             return
         suggestions = suggest_markers(paths)

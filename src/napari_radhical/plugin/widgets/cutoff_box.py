@@ -7,11 +7,11 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.grading import UNMEASURED
-from napari_radhical.ihc.palette import histogram_bands
+from napari_radhical.ihc.palette import LARGEST_OD, histogram_bands
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import CUTOFFS_OF, GRADED, Cutoffs
 from napari_radhical.plugin.widgets.basics import Slider, fill
-from napari_radhical.plugin.widgets.histogram import LARGEST_OD, Histogram
+from napari_radhical.plugin.widgets.histogram import Histogram
 from napari_radhical.plugin.workspace import Workspace
 
 _SPANS = {"membrane_faint": (0.01, 0.5), "membrane_complete": (0.4, 1.0)}

@@ -9,7 +9,8 @@ from qtpy.QtCore import QRectF, Qt
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QWidget
 
-LARGEST_OD = 1.5
+from napari_radhical.ihc.palette import LARGEST_OD
+
 _BINS = 75
 _AXIS_PX = 14
 
