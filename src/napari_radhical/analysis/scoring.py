@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_radhical.analysis.execution import Control
-from napari_radhical.analysis.jobs import Job, Measurer
+from napari_radhical.analysis.jobs import Job, Measurer, found_with
 from napari_radhical.clinical.markers import Marker, marker_named
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.measuring import Sampler, measure_nuclei
@@ -49,6 +49,24 @@ def score(
     region = read_tumour_region(region) if isinstance(region, str | Path) else region
     with job.run(out, region or Region(), control or Control()) as result:
         return commit(result.scored(known_marker, stains, settings.cutoffs, all_cells), started)
+
+
+def score_again(
+    earlier: Result | None,
+    slide: Slide,
+    marker: Marker,
+    region: Region,
+    all_cells: bool,
+    settings: ScoreSettings,
+    control: Control,
+) -> Result:
+    """From the earlier result's nuclei, if these settings would find the same; or else anew."""
+    if earlier is not None and found_with(earlier, settings) and earlier.mpp == slide.mpp:
+        return rescore(earlier, slide, region, all_cells, settings, control)
+    result = score(
+        slide, marker, region=region, all_cells=all_cells, settings=settings, control=control
+    )
+    return result if earlier is None else result.corrected(earlier.corrections).refreshed()
 
 
 def rescore(

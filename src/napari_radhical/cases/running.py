@@ -1,8 +1,7 @@
 """Scoring the images of a case."""
 
 from napari_radhical.analysis.execution import Control
-from napari_radhical.analysis.jobs import found_with
-from napari_radhical.analysis.scoring import rescore, score
+from napari_radhical.analysis.scoring import score_again
 from napari_radhical.cases.case import Case, CaseImage
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import CancelledError, RadhicalError
@@ -15,24 +14,10 @@ def score_image(
     image: CaseImage, marker: Marker, settings: ScoreSettings, control: Control
 ) -> Result | RadhicalError:
     """Its result, or why there is none: one bad image must not stop the others."""
-    settings, region, earlier = (
-        settings.changed(stains=image.stains),
-        image.outlines(),
-        image.result,
-    )
+    settings, region = settings.changed(stains=image.stains), image.outlines()
     try:
         slide = open_slide(image.path, image.mpp)
-        if earlier is not None and found_with(earlier, settings) and earlier.mpp == slide.mpp:
-            return rescore(earlier, slide, region, image.all_cells, settings, control)
-        result = score(
-            slide,
-            marker,
-            region=region,
-            all_cells=image.all_cells,
-            settings=settings,
-            control=control,
-        )
-        return result if earlier is None else result.corrected(earlier.corrections).refreshed()
+        return score_again(image.result, slide, marker, region, image.all_cells, settings, control)
     except CancelledError:
         raise
     except RadhicalError as error:

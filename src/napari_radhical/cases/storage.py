@@ -37,8 +37,9 @@ def _store_result(image: CaseImage, marker: Marker, stain: Stain, folder: Path) 
     stains, all_cells = result.stains, result.summary["all_cells"]
     graded = result.scored(marker, stains, stain.settings.cutoffs, all_cells)
     with suppress(RadhicalError):
-        same = json.loads(json.dumps(graded.summary)) == open_result(result.folder).summary
-        if same and result.folder.parent == folder:
+        if result.folder.parent == folder and (
+            json.loads(json.dumps(graded.summary)) == open_result(result.folder).summary
+        ):
             return
     graded.summary["slide"] = {**graded.summary["slide"], "path": str(image.path.resolve())}
     image.result = save_copy(graded, folder, marker)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_radhical.analysis.execution import Control
-from napari_radhical.analysis.scoring import rescore, score
+from napari_radhical.analysis.scoring import score_again
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.settings import ScoreSettings, Stains
@@ -98,20 +98,10 @@ class Scorer(QObject):
         region, _, all_cells, classifier = session.score_inputs()
         settings = session.settings
         earlier = session.score.result if session.score else None
-        earlier = earlier if earlier is not None and session.is_current(earlier) else None
 
         def work(control: Control, _: Post) -> Result:
             assert marker
-            if earlier is not None:
-                return rescore(earlier, slide, region, all_cells, settings, control)
-            return score(
-                slide,
-                marker,
-                region=region,
-                all_cells=all_cells,
-                settings=settings,
-                control=control,
-            )
+            return score_again(earlier, slide, marker, region, all_cells, settings, control)
 
         def done(result: Result) -> None:
             self._run_next()

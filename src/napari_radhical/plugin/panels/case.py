@@ -191,7 +191,8 @@ class CasePanel(Panel):
     def _refresh(self, *_: object) -> None:
         caseload, case = self._caseload, self._caseload.case
         report, images = Report.of(case), [image for _, image in case.images()]
-        waiting = [image for _, image in case.outdated() if not image.error]
+        outdated, lacks_mpp = case.outdated(), bool(caseload.without_mpp())
+        waiting = [image for _, image in outdated if not image.error]
         for marker, card in self.cards.items():
             card.refresh(report.sections[marker])
         if self.name.text() != case.name:
@@ -202,11 +203,11 @@ class CasePanel(Panel):
         self.ish.offer(_ISH, case.ish)
         self.rules.offer(((name, rules) for rules, name in RULE_NAMES.items()), case.rules)
         self.all_cells.show_state(bool(images) and all(image.all_cells for image in images))
-        self._mpp_row.setVisible(bool(caseload.without_mpp()))
-        if not caseload.without_mpp():
+        self._mpp_row.setVisible(lacks_mpp)
+        if not lacks_mpp:
             self.mpp.show_mpp(None)
         is_busy = caseload.background.busy
-        self.run_button.setEnabled(bool(case.outdated()) and not is_busy)
+        self.run_button.setEnabled(bool(outdated) and not is_busy)
         has_values = any(
             section.finding.source or section.finding.pooled for section in report.sections.values()
         )
