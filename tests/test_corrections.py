@@ -21,7 +21,7 @@ from napari_radhical import (
 )
 from napari_radhical.analysis.doubts import next_doubtful
 from napari_radhical.analysis.editing import Editor
-from napari_radhical.analysis.scoring import job_for
+from napari_radhical.analysis.jobs import Job
 from napari_radhical.corrections.edits import Corrections, Edit
 from napari_radhical.corrections.journal import Journal
 from napari_radhical.geometry import Box
@@ -38,7 +38,7 @@ def drawn():
 @pytest.fixture(scope="module")
 def fresh(drawn):
     slide = drawn.as_slide()
-    return Editor(score(slide, "ki67"), job_for(slide, "ki67", ScoreSettings()))
+    return Editor(score(slide, "ki67"), Job.of(slide, ScoreSettings(), "ki67"))
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_corrections_survive_a_rerun_into_the_same_folder_and_reach_the_exports(
     radhical, path, tmp_path, rerun
 ):
     result = score(path, "ki67", tmp_path / "out")
-    editor = Editor(result, job_for(open_slide(path), "ki67", ScoreSettings()))
+    editor = Editor(result, Job.of(open_slide(path), ScoreSettings(), "ki67"))
     deleted, excluded, graded, redrawn = np.flatnonzero(result.scoring.grades == 0)[
         100:500:100
     ].tolist()
@@ -344,6 +344,6 @@ def test_a_nucleus_drawn_far_from_all_others_is_exported(drawn, tmp_path):
     slide = Slide.from_array(
         np.pad(drawn.rgb[:400, :400], ((0, 1200), (0, 0), (0, 0)), constant_values=244), 0.5
     )
-    editor = Editor(segment(slide, tmp_path), job_for(slide, "er", ScoreSettings()))
+    editor = Editor(segment(slide, tmp_path), Job.of(slide, ScoreSettings(), "er"))
     after(editor, editor.add(200, 1500)).result.export("labels")
     assert tifffile.imread(tmp_path / "image/labels.ome.tif")[1500, 200] == len(editor.result) + 1

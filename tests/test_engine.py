@@ -125,7 +125,7 @@ def test_any_list_of_levels_runs_with_each_pixel_asked_once(model, tissue):
     specs = [DenseSpec(mpp=mpp, widths=[4], encoder_convs=[1]) for mpp in (2.5, 1, 0.5)]
     passing = Thresholds(gates=[Gate()] * 2)
     card = Card(name="uneven", levels=specs, presets={"balanced": passing})
-    uneven = replace(model, card=card, networks=build_networks(card.levels))
+    uneven = replace(model, card=card, networks=build_networks(card))
     cascade = Cascade.of(tissue.as_slide(), uneven)
     runs = [TileRun(cascade, tile, passing) for tile in cascade.tiles(96)]
     for run in runs:

@@ -10,7 +10,7 @@ from napari_radhical.analysis import jobs
 from napari_radhical.cascade.outlines import Outlines
 from napari_radhical.errors import CancelledError
 from napari_radhical.geometry import Box
-from napari_radhical.results.store import write_index, write_tile
+from napari_radhical.results.store import TileRecord, write_index, write_tile
 
 SQUARE = [(100, 100), (700, 100), (700, 700), (100, 700)]
 HOLE = [(300, 300), (500, 300), (500, 500), (300, 500)]
@@ -61,7 +61,7 @@ def test_a_cancelled_rerun_keeps_the_earlier_result(path, tmp_path):
     before = sorted(first.folder.rglob("*"))
     control = Control(on_progress=lambda progress: control.cancelled.set())
     with pytest.raises(CancelledError):
-        segment(path, tmp_path / "out", control=control)
+        segment(path, tmp_path / "out", control=control, preset="fast")
     assert sorted(first.folder.rglob("*")) == before
 
 
@@ -107,7 +107,9 @@ def test_ids_do_not_wrap_at_65535(tmp_path):
     for row in range(2):
         x = np.arange(40_000, dtype=np.int32)
         dots = Outlines(x, np.full_like(x, row), 2 * x, 2 * x + 1)
-        records.append(write_tile(tmp_path, Box(row, 0, row + 1, 1), dots, dots.measure(1), [0]))
+        records.append(
+            write_tile(tmp_path, TileRecord(Box(row, 0, row + 1, 1), [0]), dots, dots.measure(1))
+        )
     store = write_index(tmp_path, records, Outlines.empty().measure(1))
     assert np.array_equal(
         store.ids(Box(0, 0, 2, 80_000), 1, 1)[:, ::2].ravel(), np.arange(1, 80_001)

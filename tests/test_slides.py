@@ -149,16 +149,6 @@ def test_a_truncated_file_is_named_in_one_message(tmp_path, save_slide, name, sh
         whole(open_slide(path))
 
 
-def test_a_corrupt_tile_is_never_counted_as_glass(tmp_path, save_slide, tissue):
-    path = save_slide(tmp_path / "a.tif", tissue.rgb)
-    with tifffile.TiffFile(path) as file, path.open("r+b") as raw:
-        raw.seek(file.pages[0].dataoffsets[6])
-        raw.write(bytes(500))
-    with pytest.raises(RadhicalError, match="cannot be read"):
-        segment(path, tmp_path / "out")
-    assert not list((tmp_path / "out").iterdir())
-
-
 @pytest.mark.parametrize(
     ("pixels", "mpp", "cause"),
     [

@@ -165,17 +165,19 @@ def test_a_broken_off_run_continues_from_its_checkpoint(folder, tmp_path, monkey
 def test_agreement_on_a_worked_example():
     marked = np.array([[1, 1, 1, 1, 0, 2, 2, 0, 0]])
     found = np.array([[7, 7, 7, 0, 0, 0, 0, 0, 9]])
-    assert agreement(marked, found) == pytest.approx((2 * 0.75 / 4, (6 / 7 + 0) / 2, 2))
+    scores = agreement(marked, found)
+    assert (scores.pq, scores.nucleus_f, scores.found) == pytest.approx((2 * 0.75 / 4, 3 / 7, 2))
 
 
 def test_an_optimiser_steps_without_loading_triton(tmp_path):
     (tmp_path / "triton.py").write_text("import os; os.abort()")
     program = """
 import torch
+from napari_radhical import load_model
 from napari_radhical.training.loop import _optimiser
 from napari_radhical.training.recipe import FINE_TUNING
 network = torch.nn.Linear(2, 1)
-optimiser = _optimiser(network, FINE_TUNING)
+optimiser = _optimiser(network, FINE_TUNING, load_model().card)
 network(torch.ones(2)).backward()
 optimiser.step()
 """

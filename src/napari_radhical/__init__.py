@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from napari_radhical.slides.regions import Region, read_region
     from napari_radhical.slides.slide import Slide
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Case",
     "Control",

@@ -4,8 +4,20 @@ categories: [Segmentation, Measurement]
 contributions:
   commands:
     - id: napari-radhical.read
-      title: Open a slide, a result or a case
+      title: Open a slide, a result, a case or annotations
       python_name: napari_radhical.plugin.reader:get_reader
+    - id: napari-radhical.write_geojson
+      title: Write cells for QuPath
+      python_name: napari_radhical.plugin.writer:write_layer
+    - id: napari-radhical.write_labels
+      title: Write a label pyramid
+      python_name: napari_radhical.plugin.writer:write_layer
+    - id: napari-radhical.write_csv
+      title: Write cells as CSV
+      python_name: napari_radhical.plugin.writer:write_layer
+    - id: napari-radhical.write_parquet
+      title: Write cells as Parquet
+      python_name: napari_radhical.plugin.writer:write_layer
     - id: napari-radhical.sample_he
       title: Synthetic H&E slide
       python_name: napari_radhical.plugin.samples:synthetic_he
@@ -27,7 +39,27 @@ contributions:
   readers:
     - command: napari-radhical.read
       accepts_directories: true
-      filename_patterns: ["*.svs", "*.tif", "*.tiff", "*.btf", "*.png", "*.jpg", "*.jpeg", "*.json"]
+      filename_patterns: [
+        "*.svs", "*.tif", "*.tiff", "*.btf", "*.ndpi", "*.scn", "*.bif", "*.mrxs", "*.dcm", "*.zarr",
+        "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.geojson", "*.json", "*.xml",
+      ]
+  writers:
+    - command: napari-radhical.write_geojson
+      display_name: QuPath objects
+      layer_types: [labels]
+      filename_extensions: [.geojson]
+    - command: napari-radhical.write_labels
+      display_name: label pyramid
+      layer_types: [labels]
+      filename_extensions: [.ome.tif, .tif]
+    - command: napari-radhical.write_csv
+      display_name: table of cells
+      layer_types: [labels]
+      filename_extensions: [.csv]
+    - command: napari-radhical.write_parquet
+      display_name: Parquet table of cells
+      layer_types: [labels]
+      filename_extensions: [.parquet]
   sample_data:
     - command: napari-radhical.sample_he
       key: synthetic_he

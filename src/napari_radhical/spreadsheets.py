@@ -55,9 +55,9 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, o
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.DictWriter(file, columns)
         writer.writeheader()
-        writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+        writer.writerows({name: inert(value) for name, value in row.items()} for row in rows)
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value

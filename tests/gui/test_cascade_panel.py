@@ -126,7 +126,7 @@ def test_runs_on_the_view_regions_and_slide_save_and_reopen(gui, path, tmp_path)
     assert "Out of date" in panel.outcome.text()
 
     gui.answer_dialogs(tmp_path / "out")
-    panel.save_button.click()
+    panel.result_buttons.save_button.click()
     [folder] = (tmp_path / "out").iterdir()
     gui.viewer.layers.clear()
     gui.viewer.open(folder, plugin=PLUGIN)

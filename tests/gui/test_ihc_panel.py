@@ -83,7 +83,7 @@ def test_editing_regions_rescores_and_all_of_it_reopens(gui, path, tmp_path):
     assert counts(session) == expected
 
     gui.answer_dialogs(tmp_path / "out")
-    gui.ihc.save_button.click()
+    gui.ihc.result_buttons.save_button.click()
     assert open_result(tmp_path / "out/er").summary["counts"] == expected
     gui.viewer.layers.clear()
     session = gui.open(tmp_path / "out/er/summary.json")
@@ -131,7 +131,7 @@ def test_cascade_sliders_work_on_the_ihc_model_and_outdate_the_score(gui, path, 
     assert gui.cascade.model.currentText() == "IHC (DAB)"
     gui.cascade.levels.sliders[2, "final"].control.value = 0.6
     assert "Out of date" in gui.ihc.card.flags.text()
-    assert not gui.ihc.save_button.isEnabled()
+    assert not gui.ihc.result_buttons.save_button.isEnabled()
     gui.answer_dialogs(tmp_path / "lab.json")
     gui.ihc.save_preset_button.click()
     assert ScoreSettings.load(tmp_path / "lab.json").thresholds.final == 0.6

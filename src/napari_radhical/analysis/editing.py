@@ -203,9 +203,7 @@ class Editor:
         )
 
     def _drawn(self, local: Outlines, box: Box, given: Columns) -> Drawn:
-        outlines = Outlines(
-            local.owner, local.y + box.top, local.left + box.left, local.right + box.left
-        )
+        outlines = local.moved(box)
         shapes = outlines.measure(self.result.mpp)
         measured = {
             name: tuple(None if math.isnan(v) else round(v, 5) for v in values[0].ravel().tolist())

@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import dask.local
@@ -14,9 +15,11 @@ import torch
 from dask.system import CPU_COUNT
 
 from napari_radhical.errors import CancelledError
+from napari_radhical.settings import Settings
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+AnySettings = TypeVar("AnySettings", bound=Settings)
 _SHUFFLING_PRIME = 7919
 
 
@@ -36,10 +39,43 @@ class Control:
 
     on_progress: Callable[[Progress], None] = lambda progress: None
     cancelled: threading.Event = field(default_factory=threading.Event)
+    client: Any = None  # of dask.distributed; without one, tiles run in this process's threads
+    workers_device: str = "auto"
+    has_company: bool = False  # Other runs share the cores, so a tile takes only one.
+    unfinished_in: Path | None = None  # keeps the tiles of a run that has no folder of its own
+    tag: str = ""  # Results of one slide with different tags get different folders.
 
     def check(self, *_: object) -> None:
         if self.cancelled.is_set():
             raise CancelledError("The run was cancelled.")
+
+    def for_part(self, done: int, total: int, started: float) -> "Control":
+        """One that reports a part's progress as the whole's, in hundredths of a part."""
+
+        def report(part: Progress) -> None:
+            hundredths = 100 * done + 100 * part.done // max(1, part.total)
+            self.on_progress(Progress(hundredths, 100 * total, time.perf_counter() - started))
+
+        return replace(self, on_progress=report)
+
+
+def controlled(
+    control: Control | None, client: Any, settings: AnySettings
+) -> tuple[Control, AnySettings]:
+    """With a cluster the device is the workers'; the machine that sends the work may have none."""
+    control = control or Control()
+    if not (client := client or control.client):
+        return control, settings
+    remote = replace(control, client=client, workers_device=settings.device)
+    return remote, settings.changed(device="cpu")
+
+
+def tile_graph(
+    work: Callable[[Item], Any], tiles: Sequence[Item], name: str = ""
+) -> dict[str, Any]:
+    # Dask starts tasks in the order of their keys. Mixing glass with tissue keeps time left honest.
+    keys = [f"tile-{name}{i * i * _SHUFFLING_PRIME % 1009:04}-{i}" for i in range(len(tiles))]
+    return {key: (partial(work, tile),) for key, tile in zip(keys, tiles, strict=True)}
 
 
 def worker_count() -> int:
@@ -59,12 +95,13 @@ def map_tiles(
     control = control or Control()
     started, finished = time.perf_counter(), itertools.count(1)
     workers = max(1, min(worker_count(), len(tiles)))
+    threads = 1 if control.has_company else worker_count() // workers
     futures: list[Future[Any]] = []
 
     def task(tile: Item) -> Answer:
         control.check()
-        if torch.get_num_threads() != worker_count() // workers:
-            torch.set_num_threads(worker_count() // workers)
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
         answer = work(tile)
         control.on_progress(Progress(next(finished), len(tiles), time.perf_counter() - started))
         return answer
@@ -74,12 +111,10 @@ def map_tiles(
         return futures[-1]
 
     control.on_progress(Progress(0, len(tiles), 0.0))
-    # Dask starts tasks in the order of their keys. Mixing glass with tissue keeps time left honest.
-    keys = [f"tile-{i * i * _SHUFFLING_PRIME % 1009:04}-{i}" for i in range(len(tiles))]
-    graph = {key: (partial(task, tile),) for key, tile in zip(keys, tiles, strict=True)}
+    graph = tile_graph(task, tiles)
     callers_threads = torch.get_num_threads()
     try:
-        return list(dask.local.get_async(submit, workers, graph, keys, callbacks=[]))
+        return list(dask.local.get_async(submit, workers, graph, list(graph), callbacks=[]))
     finally:
         wait(futures)  # After a failure, nothing may still be writing while the caller cleans up.
         torch.set_num_threads(callers_threads)

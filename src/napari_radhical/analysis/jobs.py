@@ -1,27 +1,28 @@
-"""Planning a slide's tiles, and computing them into a store."""
+"""What decides a slide's nuclei and their measurements, the tiles it needs, and a tile's work."""
 
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import shapely
 
-from napari_radhical import __version__
-from napari_radhical.analysis.execution import Control, map_tiles
+from napari_radhical.analysis.detections import Detections
 from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Columns, Outlines
 from napari_radhical.cascade.voting import REACH_UM
+from napari_radhical.clinical.markers import MARKER_NAMES, Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
+from napari_radhical.ihc.classes import class_membranes, class_nuclei
+from napari_radhical.ihc.measuring import Sampler, measure_nuclei
+from napari_radhical.ihc.membranes import MembraneMeasurer
 from napari_radhical.networks.model import model_for
-from napari_radhical.results.result import FORMAT_VERSION, Result
-from napari_radhical.results.saving import describe_slide, new_store_folder
-from napari_radhical.results.store import Store, TileRecord, write_index, write_tile
+from napari_radhical.results.result import Result
+from napari_radhical.results.store import Store, TileRecord, write_tile
 from napari_radhical.settings import Settings, Thresholds
 from napari_radhical.slides.regions import Region, rectangle
 from napari_radhical.slides.sampling import require_brightfield
@@ -30,24 +31,34 @@ from napari_radhical.slides.slide import Slide
 # Large tiles waste the least on their halo. Small ones follow a region and share out a field.
 TILE_UM, SMALL_TILE_UM = 1024, 512
 _FEWEST_LARGE_TILES = 12
+_NEAR_UNREAD_UM = 1
 Measurer = Callable[[Outlines, Columns], Columns]
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that decides what a tile holds. `measurers` add columns to its nuclei's shapes."""
+    """All that decides what a tile holds. `measurers` add what the marker needs to the shapes."""
 
     cascade: Cascade
     settings: Settings
     thresholds: Thresholds
+    marker: Marker | None = None
     measurers: tuple[Measurer, ...] = ()
+    detections: Detections | None = None
 
     @classmethod
-    def of(cls, slide: Slide, settings: Settings) -> "Job":
-        model = model_for(settings)
+    def of(
+        cls,
+        slide: Slide,
+        settings: Settings,
+        marker: Marker | None = None,
+        detections: Detections | None = None,
+    ) -> "Job":
+        model = model_for(settings, marker)
         cascade = Cascade.of(slide, model)
         require_brightfield(slide)
-        return cls(cascade, settings, model.thresholds_for(settings))
+        measurers = _measurers(cascade, marker) if marker else ()
+        return cls(cascade, settings, model.thresholds_for(settings), marker, measurers, detections)
 
     def columns(self, outlines: Outlines) -> Columns:
         columns = outlines.measure(self.cascade.slide.analysable_mpp())
@@ -61,12 +72,15 @@ class Job:
         area = region.on(slide.bounds)
         if area.is_empty:
             raise RadhicalError(f"{slide.source}: the region covers none of it. Check the region.")
+        if self.detections:  # All are kept, so that a wider region never needs their file again.
+            area = rectangle(slide.bounds)
         shapely.prepare(area)
         # A tile owns a nucleus by its votes, which can peak a little away from its centroid.
         reach_px = round(REACH_UM / 2 / slide.analysable_mpp())
         large = cascade.tiles(TILE_UM)
         is_whole = not region.include and done is None and len(large) >= _FEWEST_LARGE_TILES
-        tiles = large if is_whole else cascade.tiles(SMALL_TILE_UM)
+        is_fast = cascade.model.card.method == "default"
+        tiles = large if is_whole and is_fast else cascade.tiles(SMALL_TILE_UM)
         covered = {
             small
             for record in (done.records if done is not None else ())
@@ -79,58 +93,54 @@ class Job:
             and area.intersects(rectangle(cascade.on_slide(tile).grown(reach_px)))
         ]
 
-    @contextmanager
-    def run(
-        self, out: str | Path | None, region: Region, control: Control, done: Store | None = None
-    ) -> Iterator[Result]:
-        """A result for the block to commit. The nuclei in `done` are kept, with their ids."""
-        tiles = self.plan(region, done)
-        scratch = None if out else tempfile.TemporaryDirectory(prefix="radhical-")
-        parent = Path(scratch.name if scratch else str(out))
-        with new_store_folder(parent, describe_slide(self.cascade.slide)) as folder:
-            kept = done.records if done is not None else []
-            if done is not None:
-                shutil.copytree(done.folder, folder, dirs_exist_ok=True)
+    def store_tile(self, folder: Path, tile: Box, check: Callable[..., None]) -> TileRecord:
+        """`check` is called often, and may raise to stop the tile."""
+        cascade, slide = self.cascade, self.cascade.slide
+        run = TileRun(cascade, tile, self.thresholds, observe=check)
+        if self.detections:
+            edges = (math.ceil(edge * cascade.levels[0].downsample) for edge in tile)
+            outlines, given = self.detections.starting_in(Box(*edges))
+        else:
+            outlines, given = run.nuclei(), {}
+        columns = self.columns(outlines) | given if len(outlines) else {}
+        unread = slide.unread_in(cascade.on_slide(run.window))
+        if unread and len(outlines):
+            edges_px = [columns[edge] for edge in Box._fields]
+            near_px = round(_NEAR_UNREAD_UM / slide.analysable_mpp())
+            is_whole = ~np.any([box.grown(near_px).meets(*edges_px) for box in unread], axis=0)
+            outlines, columns = (
+                outlines.only(is_whole),
+                {n: v[is_whole] for n, v in columns.items()},
+            )
+        model = cascade.model
+        record = TileRecord(
+            tile,
+            computed_px=run.computed_px,
+            unread=tuple(unread),
+            unread_because=next(iter(unread.values()), ""),
+            arithmetic=f"{model.device.type} {model.dtype}".replace("torch.", ""),
+        )
+        return write_tile(folder, record, outlines, columns)
 
-            def work(tile: Box) -> TileRecord:
-                run = TileRun(self.cascade, tile, self.thresholds, observe=control.check)
-                outlines = run.nuclei()
-                columns = self.columns(outlines) if len(outlines) else {}
-                return write_tile(folder, tile, outlines, columns, run.computed_px)
 
-            records = kept + map_tiles(work, tiles, control)
-            store = write_index(folder, records, self.columns(Outlines.empty()))
-            summary = self._summary(records) | {"tiles_reused": len(kept)}
-            yield Result(folder.parent, summary, store, scratch).within(region)
-
-    def _summary(self, records: list[TileRecord]) -> dict[str, Any]:
-        cascade, model = self.cascade, self.cascade.model
-        shares = cascade.shares({record.tile: record.computed_px for record in records})
-        return {
-            "format_version": FORMAT_VERSION,
-            "version": __version__,
-            "cells": None,
-            "corrections": 0,
-            "mpp": cascade.slide.mpp,
-            "complete": True,
-            "seconds": None,
-            "slide": describe_slide(cascade.slide),
-            "model": {"name": model.card.name, "sha256": model.sha256},
-            "arithmetic": f"{model.device.type} {model.dtype}".replace("torch.", ""),
-            "settings": self.settings.changed(thresholds=self.thresholds).model_dump(mode="json"),
-            "levels": [
-                {"mpp": level.mpp, "share_computed": round(share, 5)}
-                for level, share in zip(cascade.levels, shares, strict=True)
-            ],
-            "region": None,
-        }
+def _measurers(cascade: Cascade, marker: Marker) -> tuple[Measurer, ...]:
+    card = cascade.model.card
+    measurers: list[Measurer] = [partial(measure_nuclei, Sampler.of(cascade))]
+    if marker == "her2":
+        measurers.append(MembraneMeasurer(cascade))
+        return (*measurers, *[partial(class_membranes, cascade)] * bool(card.intensity))
+    if card.intensity:
+        raise RadhicalError(f"The model {card.name} is for HER2, not {MARKER_NAMES[marker]}.")
+    return (*measurers, *[partial(class_nuclei, cascade)] * bool(card.classes))
 
 
 def found_with(result: Result, settings: Settings) -> bool:
     """Whether these settings would find a result's nuclei. With their model gone, by its name."""
     summary = result.summary
+    if result.is_imported:
+        return True
     try:
-        model = model_for(settings)
+        model = model_for(settings, summary.get("marker"))
     except RadhicalError:
         return bool(summary["settings"]["model"] == settings.model)
     thresholds = Thresholds(**summary["settings"]["thresholds"])

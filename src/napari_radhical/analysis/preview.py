@@ -10,7 +10,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from napari_radhical.analysis.execution import Control, map_tiles
+from napari_radhical.analysis.execution import Control, map_tiles, worker_count
 from napari_radhical.analysis.jobs import SMALL_TILE_UM, TILE_UM, Job
 from napari_radhical.cascade.answers import Memo
 from napari_radhical.cascade.engine import TileRun
@@ -74,14 +74,16 @@ class Previewer:
         visible = [level for level in cascade.levels if with_nuclei or 2 * level.mpp >= screen_um]
         deepest = max(1, len(visible))
         tile_um = LIVE_TILE_UM if with_nuclei else SMALL_TILE_UM if deepest > 1 else TILE_UM
-        tiles = cascade.tiles(tile_um, view.box)
+        is_slow = cascade.model.card.method != "default"
+        tiles = cascade.tiles(min(tile_um, SMALL_TILE_UM) if is_slow else tile_um, view.box)
+        per_frame = worker_count() if is_slow else _TILES_PER_FRAME
         canvas = _Canvas(job, view)
         # After a pan or a slider step most is cached; starting coarse again would only flicker.
         is_familiar = any(self._states.get(tile, _TileState()).maps for tile in tiles)
         for depth in range(deepest if is_familiar else 1, deepest + 1):
             want_nuclei = with_nuclei and depth == deepest
-            for start in range(0, len(tiles), _TILES_PER_FRAME):
-                batch = tiles[start : start + _TILES_PER_FRAME]
+            for start in range(0, len(tiles), per_frame):
+                batch = tiles[start : start + per_frame]
                 states = map_tiles(
                     lambda tile, d=depth, n=want_nuclei: self._advance(job, tile, d, n, control),  # type: ignore[misc]
                     batch,

@@ -2,16 +2,15 @@
 
 import time
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from napari_radhical.analysis.execution import Control
-from napari_radhical.analysis.jobs import Job, Measurer, found_with
+from napari_radhical.analysis.detections import Detections
+from napari_radhical.analysis.execution import Control, controlled
+from napari_radhical.analysis.jobs import Job, found_with
+from napari_radhical.analysis.runs import run
 from napari_radhical.clinical.markers import Marker, marker_named
 from napari_radhical.errors import RadhicalError
-from napari_radhical.ihc.measuring import Sampler, measure_nuclei
-from napari_radhical.ihc.membranes import MembraneMeasurer
 from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.ihc.stains import estimate_stains
 from napari_radhical.networks.model import model_for
@@ -30,8 +29,10 @@ def score(
     mpp: float | None = None,
     region: Region | str | Path | None = None,
     all_cells: bool = False,
+    detections: Detections | str | Path | None = None,
     settings: ScoreSettings | None = None,
     control: Control | None = None,
+    client: Any = None,
     **changes: Any,
 ) -> Result:
     """Grade the cells of an ER, PR, Ki67 or HER2 stain. The scores are in `result.summary`.
@@ -42,12 +43,14 @@ def score(
     if (known_marker := marker_named(marker)) is None:
         raise RadhicalError(f"{marker!r} is not a marker. Use er, pr, ki67 or her2.")
     settings = (settings or ScoreSettings()).changed(**changes)
-    model_for(settings)
+    control, settings = controlled(control, client, settings)
+    model_for(settings, known_marker)
     started = time.perf_counter()
-    job = job_for(as_slide(slide, mpp), known_marker, settings)
-    stains = settings.stains or estimate_stains(job.cascade.slide)
+    slide = as_slide(slide, mpp)
+    job = Job.of(slide, settings, known_marker, Detections.given(detections, slide))
+    stains = settings.stains or estimate_stains(slide)
     region = read_tumour_region(region) if isinstance(region, str | Path) else region
-    with job.run(out, region or Region(), control or Control()) as result:
+    with run(job, out, region or Region(), control) as result:
         return commit(result.scored(known_marker, stains, settings.cutoffs, all_cells), started)
 
 
@@ -59,12 +62,21 @@ def score_again(
     all_cells: bool,
     settings: ScoreSettings,
     control: Control,
+    out: Path | None = None,
+    detections: Detections | None = None,
 ) -> Result:
     """From the earlier result's nuclei, if these settings would find the same; or else anew."""
     if earlier is not None and found_with(earlier, settings) and earlier.mpp == slide.mpp:
         return rescore(earlier, slide, region, all_cells, settings, control)
     result = score(
-        slide, marker, region=region, all_cells=all_cells, settings=settings, control=control
+        slide,
+        marker,
+        out,
+        region=region,
+        all_cells=all_cells,
+        detections=detections,
+        settings=settings,
+        control=control,
     )
     return result if earlier is None else result.corrected(earlier.corrections).refreshed()
 
@@ -79,25 +91,15 @@ def rescore(
 ) -> Result:
     """Under another region, stains or cut-offs. Only area that is new goes through the networks."""
     marker, started = earlier.summary["marker"], time.perf_counter()
-    job = job_for(slide, marker, settings)
+    control, settings = controlled(control, None, settings)
+    job = Job.of(slide, settings, marker)
     was_estimated = earlier.summary["settings"]["stains"] is None
     stains = settings.stains or (earlier.stains if was_estimated else estimate_stains(slide))
     if job.plan(region, earlier.store):
-        with job.run(None, region, control, earlier.store) as wider:
+        with run(job, None, region, control, earlier.store) as wider:
             earlier = commit(wider, started).corrected(earlier.corrections)
     used = settings.model_dump(mode="json", include={"stains", "classifier"})
     result = replace(
         earlier, summary={**earlier.summary, "settings": earlier.summary["settings"] | used}
     )
     return result.within(region).scored(marker, stains, settings.cutoffs, all_cells)
-
-
-def job_for(slide: Slide, marker: Marker | None, settings: ScoreSettings) -> Job:
-    """A job that also measures what the marker needs."""
-    job = Job.of(slide, settings)
-    if marker is None:
-        return job
-    measurers: list[Measurer] = [partial(measure_nuclei, Sampler.of(job.cascade))]
-    if marker == "her2":
-        measurers.append(MembraneMeasurer(job.cascade))
-    return replace(job, measurers=tuple(measurers))

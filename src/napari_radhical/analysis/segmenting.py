@@ -4,8 +4,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from napari_radhical.analysis.execution import Control
+from napari_radhical.analysis.detections import Detections
+from napari_radhical.analysis.execution import Control, controlled
 from napari_radhical.analysis.jobs import Job
+from napari_radhical.analysis.runs import run
 from napari_radhical.networks.model import model_for
 from napari_radhical.results.result import Result
 from napari_radhical.results.saving import commit
@@ -21,19 +23,23 @@ def segment(
     *,
     mpp: float | None = None,
     region: Region | str | Path | None = None,
+    detections: Detections | str | Path | None = None,
     settings: Settings | None = None,
     control: Control | None = None,
+    client: Any = None,
     **changes: Any,
 ) -> Result:
     """Find the nuclei of a slide, or those whose centres lie in `region`.
 
-    The result is stored in `out/<name of the slide>/`, or else in a temporary folder.
+    The result is stored in `out/<name of the slide>/`, or else in a temporary folder. With
+    `detections`, a file from QuPath, those are the nuclei. `client` is one of dask.distributed.
     Other keywords change fields of `settings`, as in `segment(slide, preset="thorough")`.
     """
-    settings = (settings or Settings()).changed(**changes)
+    control, settings = controlled(control, client, (settings or Settings()).changed(**changes))
     model_for(settings)
     started = time.perf_counter()
-    job = Job.of(as_slide(slide, mpp), settings)
+    slide = as_slide(slide, mpp)
+    job = Job.of(slide, settings, None, Detections.given(detections, slide))
     region = read_region(region) if isinstance(region, str | Path) else region
-    with job.run(out, region or Region(), control or Control()) as result:
+    with run(job, out, region or Region(), control) as result:
         return commit(result, started)

@@ -14,15 +14,19 @@ from torch import Tensor
 from napari_radhical.cascade.levels import Level
 from napari_radhical.cascade.routing import CERTAIN, Beliefs
 from napari_radhical.geometry import Box, Indices, first_child
-from napari_radhical.networks.card import ANSWER_CHANNELS
+from napari_radhical.networks.card import ANSWER_CHANNELS, MEMBRANE
 from napari_radhical.networks.dense import DenseNetwork
+from napari_radhical.networks.ladder import LadderNet
 from napari_radhical.networks.outputs import ALL, SOME, VOTE, standardise
+from napari_radhical.networks.patch import PatchNetwork
 from napari_radhical.networks.refiner import Refiner
 from napari_radhical.slides.images import LazyImage
 
 # Blocks are sized so that their activations stay in the CPU's cache. A GPU wants large ones.
 _BLOCK_VALUES = {"cpu": 2_700_000, "gpu": 40_000_000}
 _REFINER_ROWS = {"cpu": 4096, "gpu": 1 << 20}
+_PATCH_ROWS = {"cpu": 64, "gpu": 8192}
+_PIXELS_PER_ANSWER = {"patch": 4096, "ladder": 1 << 18}  # Between answers a run can be stopped.
 # Each new input shape costs a compilation, so sizes are rounded up to few. Whole blocks of a
 # large tile are 272 wide, and those of a small one 288.
 _SIZES_PX = (32, 80, 128, 176, 224, 272, 288)
@@ -87,6 +91,13 @@ def ask(
     if isinstance(level.network, Refiner):
         yield _refine(level, level.network, parents)
         return
+    if isinstance(level.network, PatchNetwork):
+        yield from _patch_by_patch(level, level.network, parents, ratio, window, memo)
+        return
+    if isinstance(level.network, LadderNet):
+        yield from _from_class_map(level, level.network, parents, ratio)
+        return
+    assert isinstance(level.network, DenseNetwork)
     device = parents.outputs.device
     for number, members in _blocks(level.network, parents, ratio, window):
         y, x = children(parents.y[members], parents.x[members], ratio)
@@ -152,3 +163,53 @@ def _refine(level: Level, network: Refiner, parents: Pixels) -> Pixels:
     batches = (slice(start, start + rows) for start in range(0, len(patches), rows))
     outputs = torch.cat([network(standardise(patches[at]), parents.outputs[at]) for at in batches])
     return Pixels(*children(parents.y, parents.x, 2), outputs.flatten(0, 1))
+
+
+def _in_groups(parents: Pixels, ratio: float, size: int) -> Iterator[tuple[Indices, Indices]]:
+    y, x = children(parents.y, parents.x, ratio)
+    return ((y[at : at + size], x[at : at + size]) for at in range(0, len(y), size))
+
+
+def _patch_by_patch(
+    level: Level,
+    network: PatchNetwork,
+    parents: Pixels,
+    ratio: float,
+    window: Box,
+    memo: Memo | None,
+) -> Iterator[Pixels]:
+    device, side = parents.outputs.device, network.patch_px
+    rows = _PATCH_ROWS[_kind(device)]
+
+    def answers(y: Indices, x: Indices) -> Tensor:
+        # Every batch is filled up to one size, so that a pixel's company cannot change its sums.
+        corners = (np.resize(at - side // 2, math.ceil(len(y) / rows) * rows) for at in (y, x))
+        rgb = torch.from_numpy(level.image.patches(next(corners), next(corners), side)).to(device)
+        return torch.cat(list(map(network.answers, rgb.view(-1, rows, side, side, 3))))[: len(y)]
+
+    if memo is not None and (level.mpp, 0) not in memo:
+        box = window.grown(math.ceil(ratio))  # At the slide's edge children overhang the window.
+        unknown = torch.full((box.area, ANSWER_CHANNELS), torch.nan, device=device)
+        memo[level.mpp, 0] = DenseBlock(box, unknown, 0)
+    for y, x in _in_groups(parents, ratio, max(rows, _PIXELS_PER_ANSWER["patch"])):
+        if memo is None:
+            yield Pixels(y, x, answers(y, x))
+            continue
+        kept = memo[level.mpp, 0]
+        index = torch.from_numpy((y - kept.box.top) * kept.box.shape[1] + x - kept.box.left)
+        if (is_new := kept.outputs[index, SOME].isnan().cpu().numpy()).any():
+            kept.outputs[index[is_new]] = answers(y[is_new], x[is_new])
+        yield Pixels(y, x, kept.outputs[index])
+
+
+def _from_class_map(
+    level: Level, network: LadderNet, parents: Pixels, ratio: float
+) -> Iterator[Pixels]:
+    class_map = level.class_map
+    assert class_map
+    nuclear = [index for index, name in enumerate(network.classes) if index and name != MEMBRANE]
+    for y, x in _in_groups(parents, ratio, _PIXELS_PER_ANSWER["ladder"]):
+        some = class_map.pixels(y, x)[:, nuclear].sum(axis=1, dtype=np.float32) / CERTAIN
+        outputs = torch.zeros(len(y), ANSWER_CHANNELS)
+        outputs[:, SOME] = torch.from_numpy(some).logit(1e-4)
+        yield Pixels(y, x, outputs)

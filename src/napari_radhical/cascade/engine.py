@@ -7,6 +7,7 @@ pixels were asked for. Thresholds that pass everything on compute every pixel of
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,6 +19,11 @@ from napari_radhical.cascade.routing import Beliefs, route
 from napari_radhical.cascade.voting import REACH_UM, Ballots
 from napari_radhical.geometry import Box, Indices
 from napari_radhical.settings import Thresholds
+
+if TYPE_CHECKING:
+    from napari_radhical.cascade.splitting import Splitter
+
+    Collector = Ballots | Splitter
 
 # Sees each block of answers: level, rows, columns, probabilities. It may raise to stop the tile.
 Observer = Callable[[int, Indices, Indices, Beliefs], None]
@@ -35,11 +41,13 @@ class TileRun:
     thresholds: Thresholds
     memo: Memo | None = None
     observe: Observer | None = None
+    reach_um: float = REACH_UM
     computed_px: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
         coarsest = self.cascade.levels[0]
-        halo = self.tile.grown(math.ceil(REACH_UM / coarsest.mpp))
+        halo = self.tile.grown(math.ceil(self.reach_um / coarsest.mpp))
+        self.computed_px = [0] * len(self.cascade.levels)
         self.window = halo.clipped(coarsest.bounds)
 
     def probe(self, depth: int) -> None:
@@ -48,18 +56,25 @@ class TileRun:
 
     def nuclei(self) -> Outlines:
         """In level-0 pixels. They are whole, even where they reach out of the tile."""
-        ballots = Ballots(self.cascade, self.window)
+        if self.cascade.model.card.method == "default":
+            ballots: Collector = Ballots(self.cascade, self.window)
+        else:
+            from napari_radhical.cascade.splitting import Splitter  # scikit-image loads slowly.
+
+            ballots = Splitter(self.cascade, self.window)
         self._start(len(self.cascade.levels), ballots)
         return ballots.nuclei_centred_in(self.tile, self.thresholds.confidence)
 
     @torch.inference_mode()
-    def _start(self, depth: int, ballots: Ballots | None) -> None:
+    def _start(self, depth: int, ballots: "Collector | None") -> None:
         self.computed_px = [0] * len(self.cascade.levels)
         y, x = np.indices(self.window.shape, np.int32).reshape(2, -1)
         nothing = torch.empty(0, device=self.cascade.model.device)
         self._descend(0, Pixels(y + self.window.top, x + self.window.left, nothing), depth, ballots)
 
-    def _descend(self, index: int, parents: Pixels, depth: int, ballots: Ballots | None) -> None:
+    def _descend(
+        self, index: int, parents: Pixels, depth: int, ballots: "Collector | None"
+    ) -> None:
         """Depth first, so that a block's features and colours are used while still in cache."""
         cascade, level = self.cascade, self.cascade.levels[index]
         core, window = cascade.box_at(self.tile, index), cascade.box_at(self.window, index)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_radhical.cascade.slices import ClassMap
 from napari_radhical.errors import PixelSizeError
 from napari_radhical.geometry import Box, Indices, first_child
+from napari_radhical.networks.ladder import LadderNet
 from napari_radhical.networks.model import Model, Network
 from napari_radhical.slides.images import LazyImage
 from napari_radhical.slides.slide import Slide
@@ -29,6 +31,12 @@ class Level:
     bounds: Box
     has_boundary_class: bool
 
+    @property
+    def class_map(self) -> LazyImage | None:
+        return (
+            ClassMap.of(self.image, self.network) if isinstance(self.network, LadderNet) else None
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
@@ -46,7 +54,9 @@ class Cascade:
         finest = snapped if 1 / _SNAP_FACTOR < snapped / exact < _SNAP_FACTOR else exact
         levels = []
         for spec, network in zip(specs, model.networks, strict=False):
-            if spec.mpp * _LARGEST_ENLARGEMENT >= mpp:
+            if (
+                spec.mpp * _LARGEST_ENLARGEMENT >= mpp or spec.kind == "ladder"
+            ):  # It has no stand-in.
                 step = finest * spec.mpp / specs[-1].mpp
                 image = (slide.unreduced if spec.mpp <= _COARSEST_DETAILED_MPP else slide).at(step)
                 bounds = slide.bounds.scaled(1 / step)

@@ -1,6 +1,6 @@
 """Nuclei as horizontal runs of pixels, which cost by the nucleus and not by the slide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -73,6 +73,17 @@ class Outlines:
     def only(self, wanted: NDArray[np.bool_]) -> "Outlines":
         """The nuclei for which `wanted` is true."""
         return self.runs(wanted[self.owner]).renumbered()
+
+    def moved(self, to: Box) -> "Outlines":
+        """From the pixels of an array that holds this box, to those that the box is in."""
+        return replace(
+            self, y=self.y + to.top, left=self.left + to.left, right=self.right + to.left
+        )
+
+    def pixels(self) -> tuple[Indices, Indices, Indices]:
+        """The owner, row and column of each."""
+        lengths = self.right - self.left
+        return self.owner.repeat(lengths), self.y.repeat(lengths), expand_ranges(self.left, lengths)
 
     def areas_px(self) -> NDArray[np.float64]:
         return self._total(self.right - self.left)

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from napari_radhical.cascade.outlines import Outlines
 from napari_radhical.geometry import Box, Indices, expand_ranges
 
+SMALLEST_NUCLEUS_UM2 = 5.0
 # Owner, row, column and length share one 64-bit key, which sorts far faster than four arrays.
 _PLACE_BITS, _LENGTH_BITS = 16, 8
 _ROW = 1 << _PLACE_BITS

@@ -15,7 +15,12 @@ from numpy.typing import NDArray
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Outlines
 from napari_radhical.cascade.routing import CERTAIN
-from napari_radhical.cascade.tidying import fill_holes, join_segments, keep_largest_parts
+from napari_radhical.cascade.tidying import (
+    SMALLEST_NUCLEUS_UM2,
+    fill_holes,
+    join_segments,
+    keep_largest_parts,
+)
 from napari_radhical.geometry import Box, Indices, expand_ranges
 from napari_radhical.networks.outputs import VOTE_UNIT_UM
 
@@ -26,7 +31,6 @@ _PEAK_RADIUS = 3.3
 _SMOOTHING = np.array([1, 2, 1], np.float32)
 REACH_UM = 32  # a vote's length, two joining radii, a peak's radius and the smoothing
 _SMALLEST_PEAK_UM2 = 1.3
-_SMALLEST_NUCLEUS_UM2 = 5.0
 _PAD = 8
 
 
@@ -89,7 +93,7 @@ class Ballots:
         kept = np.flatnonzero(np.bincount(owner)) + 1
         confidence = (belief[kept] / area[kept] / CERTAIN).round(3).astype(np.float32)
         outlines = replace(fill_holes(keep_largest_parts(outlines)), confidence=confidence)
-        large = outlines.areas_px() * self._grid.mpp**2 >= _SMALLEST_NUCLEUS_UM2
+        large = outlines.areas_px() * self._grid.mpp**2 >= SMALLEST_NUCLEUS_UM2
         return outlines.only(large).scaled(self._grid.downsample, self._cascade.slide.bounds)
 
 

@@ -14,7 +14,8 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import Cutoffs, ScoreSettings, Stains
 from napari_radhical.results.result import Result
-from napari_radhical.slides.formats import images_in, name_without_suffixes
+from napari_radhical.slides.formats import name_without_suffixes, slides_at
+from napari_radhical.slides.opening import open_slide
 from napari_radhical.slides.regions import Region
 
 FORMAT_VERSION = 1
@@ -101,13 +102,16 @@ class Case(_Mutable):
     def add(self, marker: Marker, path: str | Path, **options: Any) -> None:
         """A slide, or a folder of fields. `options` are fields of `CaseImage`."""
         path = Path(path).absolute()
-        paths = images_in(path) if path.is_dir() else [path]
+        paths = slides_at(path)
         if not paths:
             raise RadhicalError(f"{path}: this folder holds no slide or image.")
         stain = self.stains[marker]
         known = {image.path.resolve() for image in stain.images}
         options = {"stains": stain.settings.stains, **options}
-        stain.images += [CaseImage(path=p, **options) for p in paths if p.resolve() not in known]
+        for image in (CaseImage(path=p, **options) for p in paths if p.resolve() not in known):
+            if (region := image.outlines()).origin == "plane":
+                image.region = region.placed(open_slide(image.path).origin).to_geojson()
+            stain.images.append(image)
 
     def snapshot(self) -> "Case":
         """A copy that later edits leave alone. It shares the results, which never change."""

@@ -9,6 +9,7 @@ from napari_radhical.cases.case import Case
 from napari_radhical.clinical.her2 import Ish
 from napari_radhical.clinical.markers import marker_named
 from napari_radhical.errors import RadhicalError
+from napari_radhical.slides.annotations import Origin
 from napari_radhical.slides.regions import read_tumour_region
 from napari_radhical.spreadsheets import Row, decimal, read_rows
 
@@ -27,7 +28,9 @@ class CohortCase:
     problems: list[str] = field(default_factory=list)  # bad rows; such a case is not run
 
 
-def read_cohort(table: Path, template: Case, defaults: dict[str, Any]) -> list[CohortCase]:
+def read_cohort(
+    table: Path, template: Case, defaults: dict[str, Any], origin: Origin | None = None
+) -> list[CohortCase]:
     """Each case starts as a copy of `template`; `defaults` fill in where a row is silent."""
     cases: dict[str, CohortCase] = {}
     taken = {"cohort.csv"}
@@ -37,7 +40,7 @@ def read_cohort(table: Path, template: Case, defaults: dict[str, Any]) -> list[C
             case = template.model_copy(update={"name": name}, deep=True)
             cases[name] = CohortCase(case, _folder_name(name, taken))
         try:
-            _add_row(cases[name].case, row, table.parent, defaults)
+            _add_row(cases[name].case, row, table.parent, defaults, origin)
         except RadhicalError as error:
             cases[name].problems.append(f"{table}, line {row.line}: {error}")
     if not cases:
@@ -45,7 +48,9 @@ def read_cohort(table: Path, template: Case, defaults: dict[str, Any]) -> list[C
     return list(cases.values())
 
 
-def _add_row(case: Case, row: Row, base: Path, defaults: dict[str, Any]) -> None:
+def _add_row(
+    case: Case, row: Row, base: Path, defaults: dict[str, Any], origin: Origin | None
+) -> None:
     cells, options = row.cells, dict(defaults)
     if row.is_too_long:
         raise RadhicalError("it has more cells than the header. Check it.")
@@ -58,7 +63,7 @@ def _add_row(case: Case, row: Row, base: Path, defaults: dict[str, Any]) -> None
             raise RadhicalError(f"{cells['mpp']!r} is not a pixel size. Give µm, such as 0.25.")
         options["mpp"] = float(decimal(cells["mpp"]))
     if cells.get("region"):
-        options["region"] = read_tumour_region(_path(cells["region"], base)).to_geojson()
+        options["region"] = read_tumour_region(_path(cells["region"], base), origin).to_geojson()
     if (ish_text := cells.get("ish", "").lower()) not in _ISH_SPELLINGS:
         raise RadhicalError(f"{cells['ish']!r} is not an ISH result. Use positive or negative.")
     if ish := _ISH_SPELLINGS[ish_text]:

@@ -12,6 +12,7 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.files import read_versioned_json, relative_path, replacing
 from napari_radhical.results.result import open_result
 from napari_radhical.results.saving import save_copy
+from napari_radhical.slides.formats import size_in_bytes
 from napari_radhical.slides.opening import open_slide
 
 CASE_FILE = "case.json"
@@ -68,8 +69,8 @@ def _resolve(entry: dict[str, Any], folder: Path) -> None:
     result = entry.get("result")
     for place in (beside, Path(entry["path"])):
         # Another patient's file can have the same name in the same relative place.
-        if place.is_file() and (
-            result is None or place.stat().st_size == result.summary["slide"]["bytes"]
+        if place.exists() and (
+            result is None or size_in_bytes(place) == result.summary["slide"]["bytes"]
         ):
             entry["path"] = os.path.normpath(place)
             return
@@ -80,7 +81,7 @@ def relocate(case: Case, image: CaseImage, path: Path) -> None:
     old_folder = image.path.parent
     _move(image, path)
     for _, other in case.images():
-        if not other.path.is_file():
+        if not other.path.exists():
             with suppress(RadhicalError, ValueError):
                 _move(other, path.parent / os.path.relpath(other.path, old_folder))
 
@@ -89,7 +90,7 @@ def _move(image: CaseImage, path: Path) -> None:
     slide = open_slide(path)
     if image.result is not None:
         known = image.result.summary["slide"]
-        if (slide.width, slide.height, path.stat().st_size) != (
+        if (slide.width, slide.height, size_in_bytes(path)) != (
             known["width"],
             known["height"],
             known["bytes"],

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from napari_radhical.clinical.markers import Marker, marker_in
-from napari_radhical.slides.formats import images_in, is_slide_file
+from napari_radhical.slides.formats import images_in, is_slide
 
 
 def suggest_markers(paths: Iterable[Path]) -> dict[Path, Marker | None]:
     """For files, and for the images in folders and their subfolders; by name, then by folder."""
     files: list[Path] = []
     for path in paths:
-        if path.is_dir():
-            folders = [path, *sorted(child for child in path.iterdir() if child.is_dir())]
-            files += [f for d in folders if not (d / "summary.json").exists() for f in images_in(d)]
-        elif is_slide_file(path):
+        if is_slide(path):
             files.append(path)
+        elif path.is_dir():
+            folders = [path, *sorted(d for d in path.iterdir() if d.is_dir() and not is_slide(d))]
+            files += [f for d in folders if not (d / "summary.json").exists() for f in images_in(d)]
     return {file: marker_in(file.stem) or marker_in(file.parent.name) for file in files}

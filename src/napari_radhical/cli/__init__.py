@@ -25,6 +25,7 @@ for command in (
     cases.subtype,
     models.train,
     models.tune,
+    models.evaluate,
 ):
     app.command()(command)
 

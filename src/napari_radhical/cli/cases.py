@@ -63,7 +63,7 @@ def case(
     all_cells: options.AllCells = False,
     mpp: options.Mpp = None,
     region: Annotated[
-        list[str] | None, typer.Option(help="GeoJSON of the tumour: FILE for all, or MARKER=FILE.")
+        list[str] | None, typer.Option(help="Outlines of the tumour: FILE for all, or MARKER=FILE.")
     ] = None,
     lab_preset: options.LabPreset = None,
     classifier: options.Classifier = None,
@@ -71,6 +71,8 @@ def case(
     preset: options.ScorePreset = None,
     device: options.Device = DEFAULTS.device,
     full_precision: options.FullPrecision = DEFAULTS.full_precision,
+    origin: options.OriginName = None,
+    scheduler: options.Scheduler = None,
     export: options.Export = "",
 ) -> None:
     """Score a patient's markers and report the subtype; or do so for every case of a cohort."""
@@ -87,28 +89,27 @@ def case(
     controls, overrides = _by_marker(control, _control), _by_marker(override, parse_value)
 
     from napari_radhical.cases.case import Case
-    from napari_radhical.cli.batch import export_kinds
-    from napari_radhical.cli.reports import run_case, run_cohort
-    from napari_radhical.networks.model import model_for
+    from napari_radhical.cli.reports import Delivery, run_case, run_cohort
     from napari_radhical.slides.regions import read_tumour_region
 
-    exports = export_kinds(export)
+    delivery = Delivery(out, options.export_kinds(export), origin, scheduler)
     settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
-    model_for(settings)
+    options.check_model(settings, scheduler)
     made = Case(name=name or out.resolve().name, ish=ish, rules=rules, comment=comment)
     for marker, stain in made.stains.items():
         stain.settings, stain.override = settings, overrides.get(marker)
         stain.control = controls.get(marker, stain.control)
     defaults = {"mpp": mpp, "all_cells": all_cells}
     if cohort:
-        raise typer.Exit(int(not run_cohort(cohort, made, defaults, out, exports)))
+        raise typer.Exit(int(not run_cohort(cohort, made, defaults, delivery)))
     regions = _region_files(region or [])
     for marker, given in paths.items():
-        outlines = read_tumour_region(regions[marker]).to_geojson() if marker in regions else None
+        outlines = (
+            read_tumour_region(regions[marker], origin).to_geojson() if marker in regions else None
+        )
         for path in given:
             made.add(marker, path, region=outlines, **defaults)
-    run_case(made, out, exports)
-    raise typer.Exit(int(any(image.error for _, image in made.images())))
+    raise typer.Exit(int(not run_case(made, delivery)))
 
 
 def _control(marker: Marker, text: str) -> str:

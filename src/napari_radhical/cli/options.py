@@ -1,12 +1,13 @@
 """Options that several commands share. Those for settings take their help from the declaration."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import BaseModel
 
 from napari_radhical.clinical.markers import marker_named
+from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.settings import Preset, Settings
@@ -29,8 +30,25 @@ Mpp = Annotated[
     float | None,
     typer.Option(help="Pixel size in µm, in place of the file's own.", callback=_positive),
 ]
-RegionFile = Annotated[Path | None, typer.Option(help="GeoJSON outlines of what to analyse.")]
-Export = Annotated[str, typer.Option(help="More files to write: labels.")]
+RegionFile = Annotated[
+    Path | None,
+    typer.Option(help="Outlines of what to analyse: GeoJSON, or ImageScope or ASAP XML."),
+]
+DetectionsFile = Annotated[
+    Path | None, typer.Option(help="QuPath's GeoJSON of cells, to use in place of the model's.")
+]
+OriginName = Annotated[
+    Literal["bounds", "plane"] | None,
+    typer.Option(
+        help="Where regions, detections and exported GeoJSON count from: the scanned area, or the "
+        "scanner's whole plane.",
+        show_default="bounds, as in QuPath; plane for XML",
+    ),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(help="The address of a Dask scheduler, whose workers do the work.")
+]
+Export = Annotated[str, typer.Option(help="More files to write: labels, geojson, parquet.")]
 Model = Annotated[str, declared(Settings, "model")]
 PresetName = Annotated[Preset, declared(Settings, "preset")]
 Naive = Annotated[bool, declared(Settings, "naive", "--naive")]
@@ -51,6 +69,28 @@ def marker(name: str) -> str:
     if (known := marker_named(name)) is None:
         raise typer.BadParameter("it must be er, pr, ki67 or her2.")
     return known
+
+
+def optional_marker(name: str | None) -> str | None:
+    return name and marker(name)
+
+
+def export_kinds(option: str) -> list[str]:
+    from napari_radhical.results.exports import check_kinds
+
+    kinds = [kind.strip().lower() for kind in option.split(",") if kind.strip()]
+    try:
+        check_kinds(kinds)
+    except RadhicalError as error:
+        raise typer.BadParameter(str(error), param_hint="--export") from error
+    return kinds
+
+
+def check_model(settings: Settings, scheduler: str | None) -> None:
+    """Once, rather than for each input. On a cluster the device is the workers' concern."""
+    from napari_radhical.networks.model import model_for
+
+    model_for(settings.changed(device="cpu") if scheduler else settings)
 
 
 def score_settings(

@@ -3,9 +3,11 @@
 import json
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -48,28 +50,21 @@ def segment(
     naive: options.Naive = DEFAULTS.naive,
     device: options.Device = DEFAULTS.device,
     full_precision: options.FullPrecision = DEFAULTS.full_precision,
+    detections: options.DetectionsFile = None,
+    origin: options.OriginName = None,
+    scheduler: options.Scheduler = None,
     export: options.Export = "",
 ) -> None:
     """Find the nuclei of each input."""
     from napari_radhical.analysis import segmenting
-    from napari_radhical.cli.batch import export_kinds, run_batch
-    from napari_radhical.networks.model import model_for
     from napari_radhical.slides.regions import read_region
 
-    exports = export_kinds(export)
     settings = Settings(
         model=model, preset=preset, naive=naive, device=device, full_precision=full_precision
     )
-    model_for(settings)
-    outlines = read_region(region) if region else None
-    run_batch(
-        inputs,
-        lambda path, control: segmenting.segment(
-            path, out, mpp=mpp, region=outlines, settings=settings, control=control
-        ),
-        lambda result: f"{len(result):,} nuclei",
-        exports,
-    )
+    outlines = read_region(region, origin) if region else None
+    analyse = partial(segmenting.segment, out=out, mpp=mpp, region=outlines, settings=settings)
+    _run(inputs, analyse, settings, mpp, detections, origin, scheduler, export)
 
 
 def score(
@@ -85,31 +80,44 @@ def score(
     preset: options.ScorePreset = None,
     device: options.Device = DEFAULTS.device,
     full_precision: options.FullPrecision = DEFAULTS.full_precision,
+    detections: options.DetectionsFile = None,
+    origin: options.OriginName = None,
+    scheduler: options.Scheduler = None,
     export: options.Export = "",
 ) -> None:
     """Grade the cells of each input, and give the marker's clinical score."""
     from napari_radhical.analysis import scoring
-    from napari_radhical.cli.batch import export_kinds, run_batch
-    from napari_radhical.clinical.assessment import Assessment
-    from napari_radhical.networks.model import model_for
     from napari_radhical.slides.regions import read_tumour_region
 
-    exports = export_kinds(export)
     settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
-    model_for(settings)
-    outlines = read_tumour_region(region) if region else None
-    run_batch(
-        inputs,
-        lambda path, control: scoring.score(
-            path,
-            marker,
-            out,
-            mpp=mpp,
-            region=outlines,
-            all_cells=all_cells,
-            settings=settings,
-            control=control,
-        ),
-        lambda result: f"{Assessment.from_json(result.summary).headline()}, {len(result):,} cells",
-        exports,
+    outlines = read_tumour_region(region, origin) if region else None
+    choices = {"mpp": mpp, "region": outlines, "all_cells": all_cells, "settings": settings}
+    analyse = partial(scoring.score, marker=marker, out=out, **choices)  # type: ignore[arg-type]
+    _run(inputs, analyse, settings, mpp, detections, origin, scheduler, export)
+
+
+def _run(
+    inputs: list[Path],
+    analyse: Callable[..., Any],
+    settings: Settings,
+    mpp: float | None,
+    detections: Path | None,
+    origin: options.OriginName,
+    scheduler: str | None,
+    export: str,
+) -> None:
+    from napari_radhical.analysis.detections import Detections
+    from napari_radhical.cli.inputs import analyse_inputs
+    from napari_radhical.slides.formats import slides_at
+    from napari_radhical.slides.opening import open_slide
+
+    exports = options.export_kinds(export)
+    options.check_model(settings, scheduler)
+    if detections:
+        if len(slides := [path for given in inputs for path in slides_at(given)]) != 1:
+            raise typer.BadParameter("they belong to one slide.", param_hint="--detections")
+        imported = Detections.given(detections, open_slide(slides[0], mpp), origin)
+        analyse = partial(analyse, detections=imported)
+    analyse_inputs(
+        inputs, lambda p, control: analyse(p, control=control), exports, origin, scheduler
     )

@@ -48,6 +48,10 @@ def basis_of(has_region: bool, all_cells: bool, area_mm2: float, classified: boo
     return "field" if area_mm2 <= LARGEST_FIELD_MM2 else "slide"
 
 
+def unread_text(area_mm2: float) -> str:
+    return f"Incomplete: {area_mm2:.2g} mm² could not be read, and is not counted."
+
+
 @dataclass(frozen=True)
 class Assessment:
     """`counts` follow `CLASSES[marker]`. Scores are None with too few cells, and never 0."""
@@ -58,6 +62,7 @@ class Assessment:
     unmeasured: int = 0
     left_out: int = 0  # excluded, or not tumour
     corrections: int = 0
+    unread_mm2: float = 0  # of the area that counts, in tiles that are damaged
 
     @property
     def stained(self) -> Proportion:
@@ -85,7 +90,7 @@ class Assessment:
 
     @property
     def provisional(self) -> bool:
-        return self.basis == "field"
+        return self.basis == "field" or self.unread_mm2 > 0
 
     @property
     def flags(self) -> dict[str, str]:
@@ -96,7 +101,8 @@ class Assessment:
                 FEWEST_ASSESSABLE <= total < FEWEST_RELIABLE,
                 f"Only {total} cells were counted; {FEWEST_RELIABLE} or more are advised.",
             ),
-            "provisional": (self.provisional, "Provisional: no tumour is outlined."),
+            "provisional": (self.basis == "field", "Provisional: no tumour is outlined."),
+            "incomplete": (self.unread_mm2 > 0, unread_text(self.unread_mm2)),
             "no_tumour_region": (self.basis == "slide", "No status until the tumour is outlined."),
             "er_low_positive": (
                 self.status == "low_positive",
@@ -149,6 +155,7 @@ class Assessment:
             "unmeasured": self.unmeasured,
             "left_out": self.left_out,
             "corrections": self.corrections,
+            "unread_mm2": self.unread_mm2,
             "basis": self.basis,
             "counted": COUNTED[self.basis],
             "flags": list(self.flags),
@@ -157,7 +164,9 @@ class Assessment:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Assessment":
         counts = tuple(fields["counts"][name] for name in CLASSES[fields["marker"]])
-        tallies = (fields[name] for name in ("unmeasured", "left_out", "corrections"))
+        tallies = (
+            fields.get(n, 0) for n in ("unmeasured", "left_out", "corrections", "unread_mm2")
+        )
         return cls(fields["marker"], counts, fields["basis"], *tallies)
 
     def headline(self) -> str:
@@ -169,7 +178,8 @@ class Assessment:
         else:
             value = percent_text(self.stained.percent)
         status = (self.status or "no status").replace("_", " ")
-        return f"{name} {value}, {status}" + (" (provisional)" if self.provisional else "")
+        caveat = " (incomplete)" if self.unread_mm2 else " (provisional)" * self.provisional
+        return f"{name} {value}, {status}{caveat}"
 
     def details(self) -> list[str]:
         """The figures behind the headline, a short line each."""

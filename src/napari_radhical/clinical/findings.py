@@ -47,7 +47,7 @@ class Finding:
             return None
         counts = tuple(map(sum, zip(*(field.counts for field in self.fields), strict=True)))
         basis = min((field.basis for field in self.fields), key=_WEAKEST_BASIS_FIRST.index)
-        tallies = ((f.unmeasured, f.left_out, f.corrections) for f in self.fields)
+        tallies = ((f.unmeasured, f.left_out, f.corrections, f.unread_mm2) for f in self.fields)
         return Assessment(self.marker, counts, basis, *map(sum, zip(*tallies, strict=True)))
 
     @property
@@ -120,6 +120,8 @@ class Finding:
         if self.unscored:
             total = self.unscored + len(self.fields)
             flags["incomplete_coverage"] = f"{self.unscored} of {total} images are not scored."
+        if pooled.unread_mm2:
+            flags["unread_area"] = f"{pooled.unread_mm2:.2g} mm² could not be read."
         if len(self.votes) > 1 and self.majority is None:
             flags["vote_tie"] = "the fields' vote is a tie."
         elif self.majority not in (None, _category(pooled)):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from napari_radhical.cascade.outlines import Columns
 from napari_radhical.clinical.markers import Marker
+from napari_radhical.ihc.classes import INTENSE, NEGATIVE
 from napari_radhical.ihc.membranes import RIDGE_STEPS_PER_OD, SECTORS
 from napari_radhical.ihc.settings import DARKEST_DAB_OD, Cutoffs, Stains
 from napari_radhical.ihc.stains import Floats, unmix, white_density
@@ -63,7 +64,9 @@ class NuclearGrader:
         self._unmeasured = _unmeasurable(columns, stains)
         density = np.where(self._unmeasured, np.nan, gain * self._dab * is_nuclear)
         self.density = density.astype(np.float32)
-        self._graded = graded
+        self._graded, self._network_class = graded, columns.get("network_class")
+        if self._network_class is not None:  # It has said which stain is nuclear.
+            self.density = np.where(self._unmeasured, np.nan, gain * self._dab).astype(np.float32)
 
     def grades(self, cutoffs: Cutoffs) -> Grades:
         grades = self._unmeasured * np.uint8(UNMEASURED)
@@ -72,7 +75,10 @@ class NuclearGrader:
         )
         for step in steps:
             grades += self.density >= step
-        return grades
+        if (called := self._network_class) is None:
+            return grades
+        decided = (called > NEGATIVE) * grades.clip(min=1)
+        return np.asarray(np.where(self._unmeasured | (called == 0), grades, decided))
 
     def measurements(self, cutoffs: Cutoffs, rows: slice = slice(None)) -> Columns:
         return {
@@ -93,13 +99,17 @@ class MembraneGrader:
         dab = np.minimum(unmix(columns["membrane_rgb_od"], stains)[:, 1], _CREST_PER_RIDGE * own_od)
         self.density = np.where(_unmeasurable(columns, stains), np.nan, dab).astype(np.float32)
         self._unmeasured = np.isnan(self.density)
+        self._network_intensity = columns.get("network_intensity")
 
     def grades(self, cutoffs: Cutoffs) -> Grades:
         faint = ridge_steps(cutoffs)
         needed = math.ceil(round(cutoffs.membrane_complete * SECTORS, 6))
         stained = self.ranked_ridges[_FEWEST_STAINED_SECTORS - 1] >= faint
         complete = self.ranked_ridges[needed - 1] >= faint
-        intense = stained & (self.density >= cutoffs.membrane_intense)
+        intense = self.density >= cutoffs.membrane_intense
+        if (called := self._network_intensity) is not None:
+            intense = np.where(called == 0, intense, called == INTENSE)
+        intense &= stained
         grades = stained.astype(np.uint8) + complete
         grades += intense * (np.uint8(3) - np.uint8(2) * complete)
         return np.asarray(np.maximum(grades, self._unmeasured * np.uint8(UNMEASURED)))

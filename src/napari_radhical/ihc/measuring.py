@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Columns, Outlines
-from napari_radhical.geometry import Indices, expand_ranges
+from napari_radhical.geometry import Indices
 from napari_radhical.ihc.stains import DENSITY, Floats
 from napari_radhical.slides.images import LazyImage
 
@@ -65,10 +65,8 @@ def measure_nuclei(sampler: Sampler, outlines: Outlines, shapes: Columns) -> Col
         return dict.fromkeys(names, np.empty((0, 3), np.float32)) | {
             "texture": np.empty(0, np.float32)
         }
-    runs = outlines.resampled(1 / sampler.downsample, sampler.image.bounds)
-    lengths = runs.right - runs.left
-    owner = np.repeat(runs.owner, lengths)
-    colours = sampler.image.pixels(np.repeat(runs.y, lengths), expand_ranges(runs.left, lengths))
+    owner, y, x = outlines.resampled(1 / sampler.downsample, sampler.image.bounds).pixels()
+    colours = sampler.image.pixels(y, x)
     sums = [np.bincount(owner, DENSITY[colours[:, c]], len(outlines)) for c in range(3)]
 
     y, x = sampler.ray_points(shapes, ray_angles(_SURROUND_RAYS), _SURROUND_GAP_UM)

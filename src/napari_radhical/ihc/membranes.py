@@ -12,8 +12,10 @@ from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Columns, Outlines
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
+from napari_radhical.ihc.classes import MembraneMask
 from napari_radhical.ihc.measuring import Sampler, edge_radii_um, ray_angles
 from napari_radhical.ihc.stains import DENSITY, Floats
+from napari_radhical.networks.card import MEMBRANE
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.outputs import MEMBRANE_UNIT_OD, SOME
 from napari_radhical.slides.images import LazyImage, Rgb
@@ -49,13 +51,18 @@ class MembraneMap(LazyImage):
 class MembraneMeasurer:
     def __init__(self, cascade: Cascade) -> None:
         model, network = cascade.model, cascade.model.membrane_network
-        if network is None or model.card.membranes is None:
+        self.map: LazyImage
+        if network and model.card.membranes:
+            self._colours = Sampler.of(cascade, model.card.membranes.mpp)
+            self.map = MembraneMap(self._colours.image, network, model.device)
+        elif MEMBRANE in model.card.classes and (classes := cascade.levels[-1].class_map):
+            self._colours = Sampler.of(cascade, cascade.levels[-1].mpp)
+            self.map = MembraneMask(classes)
+        else:
             raise RadhicalError(
                 f"The model {model.card.name} cannot find membranes. Score HER2 with the model "
-                "ihc, or one trained with --stain ihc."
+                "ihc or laddernet, or one trained like them."
             )
-        self._colours = Sampler.of(cascade, model.card.membranes.mpp)
-        self._map = MembraneMap(self._colours.image, network, model.device)
 
     def __call__(self, outlines: Outlines, shapes: Columns) -> Columns:
         """Per sector, the membrane's density and distance; per cell, the colour on its crests.
@@ -75,8 +82,8 @@ class MembraneMeasurer:
     def _measure(self, shapes: Columns) -> Columns:
         angles = ray_angles(SECTORS * _RAYS_PER_SECTOR)
         y, x = self._colours.ray_points(shapes, angles, BEYOND_NUCLEUS_UM)
-        on_slide = self._map.bounds.holds(y, x)
-        density = self._map.pixels(y, x)[..., 0] * on_slide
+        on_slide = self.map.bounds.holds(y, x)
+        density = self.map.pixels(y, x)[..., 0] * on_slide
         crest = density.argmax(axis=2)[..., None]
         ridges = _along(density, crest).reshape(-1, SECTORS, _RAYS_PER_SECTOR).mean(axis=2)
 

@@ -9,6 +9,7 @@ from napari_radhical.ihc.settings import CUTOFFS_OF, Cutoffs
 _BLUE, _YELLOW, _ORANGE, _DARK_RED, _PURPLE = "#3c9be0", "#f0e442", "#e68a00", "#d0101c", "#cc79a7"
 _GREY, _PALE_GREY = "#505050", "#a8a8a8"
 INCLUDED, EXCLUDED = "#00a86b", "#202020"  # regions
+HOTSPOT, UNREAD, NUCLEUS = "#b0003a", "#ff00c8", "#ffe600"
 LARGEST_OD = 1.5  # where histograms of the cells end
 
 

@@ -32,6 +32,7 @@ class Scoring:
     mpp: float
     verdicts: Grades | None = None  # what people or the classifier say of each cell
     corrections: int = 0
+    unread_mm2: float = 0
 
     def with_cutoffs(self, cutoffs: Cutoffs) -> "Scoring":
         return replace(self, cutoffs=cutoffs)
@@ -47,9 +48,8 @@ class Scoring:
     def assessment(self) -> Assessment:
         counts = [int(np.count_nonzero(self.grades == grade)) for grade in range(NOT_COUNTED)]
         graded = tuple(counts[: len(CLASSES[self.marker])])
-        return Assessment(
-            self.marker, graded, self.basis, counts[UNMEASURED], counts[LEFT_OUT], self.corrections
-        )
+        tallies = counts[UNMEASURED], counts[LEFT_OUT], self.corrections, self.unread_mm2
+        return Assessment(self.marker, graded, self.basis, *tallies)
 
     @cached_property
     def density(self) -> CellDensity:

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from napari_radhical.settings import Frozen, Preset, Thresholds
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MEMBRANE = "membrane"  # the one class, beside the background, that is no nucleus
 ANSWER_CHANNELS = 4  # two logits and a vote; see `outputs`
 
 
@@ -38,7 +39,32 @@ class RefinerSpec(Frozen):
     channels: int = Field(ANSWER_CHANNELS, ge=ANSWER_CHANNELS)
 
 
-LevelSpec = Annotated[DenseSpec | RefinerSpec, Field(discriminator="kind")]
+class PatchSpec(Frozen):
+    """The RADHicaL paper's network, run on one patch per pixel."""
+
+    kind: Literal["patch"] = "patch"
+    mpp: float = Field(gt=0)
+    class_count: Literal[2, 3] = 3
+
+
+class LadderSpec(Frozen):
+    """The IHC paper's network. A `plain` one is a single U-Net with the usual skips alone."""
+
+    kind: Literal["ladder"] = "ladder"
+    mpp: float = Field(gt=0)
+    classes: tuple[str, ...] = Field(min_length=2)  # the background first
+    widths: tuple[int, ...] = Field((16, 32, 64, 128), min_length=2, max_length=5)
+    plain: bool = False
+
+
+class IntensitySpec(Frozen):
+    kind: Literal["intensity"] = "intensity"
+    mpp: float = Field(gt=0)
+    patch_px: int = Field(40, ge=16, multiple_of=2)
+
+
+LevelSpec = Annotated[DenseSpec | RefinerSpec | PatchSpec | LadderSpec, Field(discriminator="kind")]
+Method = Literal["default", "paper", "laddernet", "unet"]
 
 
 class Card(Frozen):
@@ -46,14 +72,29 @@ class Card(Frozen):
     name: str
     levels: tuple[LevelSpec, ...] = Field(min_length=1)
     membranes: DenseSpec | None = None  # finds HER2 membranes; it is no level of the cascade
+    intensity: IntensitySpec | None = None  # calls a LadderNet's membranes faint or intense
     presets: dict[Preset, Thresholds]
     training: dict[str, Any] = Field(default_factory=dict)
     tuning: dict[str, Any] = Field(default_factory=dict)
 
     @property
-    def specs(self) -> tuple[LevelSpec, ...]:
+    def specs(self) -> tuple[LevelSpec | IntensitySpec, ...]:
         """Of every network in the file, in order."""
-        return (*self.levels, self.membranes) if self.membranes else self.levels
+        extras: list[DenseSpec | IntensitySpec | None] = [self.membranes, self.intensity]
+        return (*self.levels, *(spec for spec in extras if spec))
+
+    @property
+    def method(self) -> Method:
+        last = self.levels[-1]
+        if last.kind == "ladder":
+            return "unet" if last.plain else "laddernet"
+        return "paper" if last.kind == "patch" else "default"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those that the last level tells apart, if it is a LadderNet."""
+        last = self.levels[-1]
+        return last.classes if last.kind == "ladder" else ()
 
     @model_validator(mode="after")
     def _levels_fit_together(self) -> Self:
@@ -62,6 +103,8 @@ class Card(Frozen):
         for parent, level in pairwise(self.levels):
             if level.mpp >= parent.mpp:
                 raise ValueError("levels must run from coarse to fine")
+            if level.kind == "refiner" and parent.kind not in ("dense", "refiner"):
+                raise ValueError("a refiner needs the features of the level above")
             if level.kind == "refiner" and parent.mpp != 2 * level.mpp:
                 raise ValueError("a refiner's pixels must be half the size of the level above")
         return self

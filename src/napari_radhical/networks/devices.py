@@ -28,3 +28,9 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
         capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
         return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
     return torch.float16 if device.type == "cuda" else torch.float32
+
+
+def half_precision(device: torch.device) -> torch.autocast:
+    """For training: bfloat16 where the hardware has it, which needs no scaling of the loss."""
+    is_fast = fastest_dtype(device) != torch.float32
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, is_fast)

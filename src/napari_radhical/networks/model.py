@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -13,14 +15,22 @@ from torch import nn
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import replacing
-from napari_radhical.networks.card import FORMAT_VERSION, Card, LevelSpec
+from napari_radhical.networks.card import FORMAT_VERSION, Card
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.devices import choose_device, fastest_dtype
+from napari_radhical.networks.ladder import LadderNet
+from napari_radhical.networks.patch import IntensityNetwork, PatchNetwork
 from napari_radhical.networks.refiner import Refiner
 from napari_radhical.settings import Settings, Thresholds
 
 WEIGHTS_DIR = Path(__file__).parent / "weights"
-Network = DenseNetwork | Refiner
+Network = DenseNetwork | Refiner | PatchNetwork | LadderNet | IntensityNetwork
+_NETWORK_OF_KIND: dict[str, Callable[[Any], Network]] = {
+    "dense": DenseNetwork,
+    "patch": PatchNetwork,
+    "ladder": LadderNet,
+    "intensity": IntensityNetwork,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +59,15 @@ class Model:
         return thresholds.naive() if settings.naive else thresholds
 
 
-def build_networks(levels: tuple[LevelSpec, ...]) -> tuple[Network, ...]:
-    return tuple(
-        DenseNetwork(spec) if spec.kind == "dense" else Refiner(spec, levels[index - 1].channels)
-        for index, spec in enumerate(levels)
-    )
+def build_networks(card: Card) -> tuple[Network, ...]:
+    networks: list[Network] = []
+    for spec in card.specs:
+        if spec.kind == "refiner":
+            assert isinstance(networks[-1], DenseNetwork | Refiner)
+            networks.append(Refiner(spec, networks[-1].channels))
+        else:
+            networks.append(_NETWORK_OF_KIND[spec.kind](spec))
+    return tuple(networks)
 
 
 def save_model(card: Card, networks: tuple[Network, ...], path: Path) -> None:
@@ -61,7 +75,15 @@ def save_model(card: Card, networks: tuple[Network, ...], path: Path) -> None:
         k: v.cpu().float().contiguous() for k, v in nn.ModuleList(networks).state_dict().items()
     }
     with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(weights, {"radhical": card.model_dump_json()}))
+        metadata = {"radhical": card.model_dump_json(), "sha256": _digest(weights)}
+        scratch.write_bytes(safetensors.torch.save(weights, metadata))
+
+
+def _digest(weights: dict[str, torch.Tensor]) -> str:
+    """safetensors has no checksum, and a model with a few bytes changed would still run."""
+    return hashlib.sha256(
+        b"".join(weights[n].numpy().tobytes() for n in sorted(weights))
+    ).hexdigest()
 
 
 def bundled_models() -> dict[str, Path]:
@@ -84,8 +106,12 @@ def load_model(
     return _load(path.absolute(), (status.st_mtime_ns, status.st_size), target, dtype)
 
 
-def model_for(settings: Settings) -> Model:
-    return load_model(settings.model, settings.device, settings.full_precision)
+def model_for(settings: Settings, marker: str | None = None) -> Model:
+    """A bundled name stands for a family, if a marker has a model of its own: `laddernet-her2`."""
+    own = f"{settings.model}-{marker}"
+    return load_model(
+        own if own in bundled_models() else settings.model, settings.device, settings.full_precision
+    )
 
 
 @lru_cache(maxsize=8)
@@ -94,22 +120,28 @@ def _load(
 ) -> Model:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            card_fields = json.loads((file.metadata() or {})["radhical"])
+            metadata = file.metadata() or {}
+        card_fields = json.loads(metadata["radhical"])
         if card_fields["format_version"] > FORMAT_VERSION:
             raise RadhicalError(
                 f"{path}: this model is from a later version. Upgrade napari-radhical to use it."
             )
         card = Card.model_validate(card_fields)
-        networks = build_networks(card.specs)
+        networks = build_networks(card)
         together = nn.ModuleList(networks)
-        together.load_state_dict(safetensors.torch.load_file(path))
+        weights = safetensors.torch.load_file(path)
+        if metadata.get("sha256", (digest := _digest(weights))) != digest:
+            raise ValueError("the weights have changed")
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise ValueError("a weight is not a number")
+        together.load_state_dict(weights)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise RadhicalError(
             f"{path}: this is not a napari-radhical model, or it is damaged. Copy it again."
         ) from error
     prepare(together, device).eval().requires_grad_(False)
     for network in networks:
-        if isinstance(network, DenseNetwork):
+        if not isinstance(network, Refiner):
             network.set_precision(dtype)
     return Model(card, networks, device, dtype, hashlib.sha256(path.read_bytes()).hexdigest())
 

@@ -9,8 +9,10 @@ from qtpy.QtCore import QCoreApplication
 
 from napari_radhical.cases.storage import open_case
 from napari_radhical.errors import RadhicalError
-from napari_radhical.plugin.reader import PLUGIN, is_case, read
+from napari_radhical.plugin.reader import PLUGIN, is_annotations, is_case, is_result
 from napari_radhical.plugin.studio import Studio
+from napari_radhical.results.result import open_result
+from napari_radhical.slides.opening import open_slide
 
 PANELS = ("Cascade", "IHC", "Correct", "Case")
 
@@ -20,13 +22,19 @@ def open_viewer(paths: list[Path], mpp: float | None = None) -> Any:
     cases = [open_case(path) for path in paths if is_case(path)]
     if len(cases) > 1:
         raise RadhicalError("One window shows one case. Give only one.")
-    layers = [layer for path in paths if not is_case(path) for layer in read(path, mpp)]
+    annotations = [path for path in paths if is_annotations(path) and not is_result(path)]
+    shown = [path for path in paths if not is_case(path) and path not in annotations]
+    for path in shown:
+        open_result(path) if is_result(path) else open_slide(path)
     viewer = napari.Viewer(title="RADHicaL (research use only)")
     docked = {n: viewer.window.add_plugin_dock_widget(PLUGIN, n, tabify=True) for n in PANELS}
     workspace = Studio.of(viewer).workspace
     gc.freeze()  # Or each full collection would spend 0.2 s on the libraries' objects.
     QCoreApplication.processEvents()  # The canvas needs its final size to fit the slide.
-    workspace.add(layers)
+    for path in shown:
+        workspace.open(path, mpp)
+    if annotations:
+        workspace.reported(Studio.of(viewer).importer.load)(*annotations)
     docked["IHC" if workspace.session and workspace.session.marker else "Cascade"][0].raise_()
     if cases:
         docked["Case"][1].take(cases[0])

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+import platformdirs
 from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_radhical.analysis.execution import Control, Progress
 from napari_radhical.errors import CancelledError, RadhicalError
+from napari_radhical.plugin.reader import PLUGIN
 
 Answer = TypeVar("Answer")
 Post = Callable[[Callable[[], None]], None]
@@ -59,7 +61,8 @@ class Background(QObject):
             return
         if self._control:
             self._control.cancelled.set()
-        control = self._control = Control(report)
+        unfinished = platformdirs.user_cache_path(PLUGIN) / "unfinished"
+        control = self._control = Control(report, unfinished_in=unfinished)
         self.busy_changed.emit(True)
         self._thread.submit(run)
 

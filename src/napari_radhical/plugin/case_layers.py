@@ -11,7 +11,7 @@ from napari_radhical.slides.opening import open_slide
 
 def case_layers(case: Case) -> list[LayerData]:
     """napari wants a layer back, so it gets the first slide until the Case panel takes over."""
-    present = [image for _, image in case.images() if image.path.is_file()]
+    present = [image for _, image in case.images() if image.path.exists()]
     slides = [open_slide(image.path, image.mpp) for image in present[:1]]
 
     def hand_over() -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_radhical.analysis.execution import Control, Progress
+from napari_radhical.analysis.execution import Control
 from napari_radhical.cases.case import Case, CaseImage
 from napari_radhical.cases.running import record, score_image
 from napari_radhical.cases.storage import CASE_FILE, save_case
@@ -58,7 +58,7 @@ class Caseload(QObject):
         self.background.cancel()
         self._close_shown()
         self.case, self._saved = case, case.model_dump_json()
-        present = [(marker, image) for marker, image in case.images() if image.path.is_file()]
+        present = [(marker, image) for marker, image in case.images() if image.path.exists()]
         self.updated.emit()
         if present:
             self.show(*present[0])
@@ -128,10 +128,8 @@ class Caseload(QObject):
 
         def work(control: Control, post: Post) -> None:
             for done, (marker, image, frozen, settings) in enumerate(jobs):
-                share = partial(
-                    _report_share, control, done, len(jobs), time.perf_counter() - started
-                )
-                outcome = score_image(frozen, marker, settings, Control(share, control.cancelled))
+                part = control.for_part(done, len(jobs), started)
+                outcome = score_image(frozen, marker, settings, part)
                 if isinstance(outcome, Result):
                     outcome = with_earlier_corrections(outcome)
                 post(partial(self._receive, marker, image, outcome))
@@ -192,12 +190,6 @@ class Caseload(QObject):
         if self.shown and self.shown[2] is session and role == "slide":
             self.shown = None
             self.updated.emit()
-
-
-def _report_share(control: Control, done: int, total: int, before_s: float, part: Progress) -> None:
-    """An image's progress as the case's, in hundredths of an image."""
-    hundredths = 100 * done + 100 * part.done // max(1, part.total)
-    control.on_progress(Progress(hundredths, 100 * total, before_s + part.elapsed_s))
 
 
 @lru_cache(maxsize=1024)

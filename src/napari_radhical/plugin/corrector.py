@@ -7,7 +7,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_radhical.analysis.editing import Editor
 from napari_radhical.analysis.jobs import Job
-from napari_radhical.analysis.scoring import job_for
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.corrections.edits import Edit
 from napari_radhical.corrections.journal import Journal
 from napari_radhical.errors import RadhicalError
@@ -41,7 +41,8 @@ class Corrector(QObject):
         key = (session.slide, session.marker, session.model, session.thresholds)
         if self._job is None or self._job[0] != key:
             # Colours are measured even without a marker, so that drawn nuclei can be scored later.
-            self._job = key, job_for(session.slide, session.marker or "er", session.settings)
+            usual: Marker = "her2" if session.model.card.intensity else "er"
+            self._job = key, Job.of(session.slide, session.settings, session.marker or usual)
         return Editor(result, self._job[1])
 
     def apply(self, make: Callable[[Editor], Edit | None]) -> None:

@@ -4,13 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_radhical.ihc.hotspots import Hotspot
+from napari_radhical.ihc.palette import HOTSPOT
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.plugin.reader import LayerData
 from napari_radhical.plugin.session import Session
 from napari_radhical.plugin.slide_layers import placement
 from napari_radhical.plugin.workspace import Workspace
-
-_HOTSPOT_COLOUR = "#b0003a"
 
 
 def heat_layer(heat: NDArray[np.float32], scoring: Scoring) -> LayerData:
@@ -36,8 +35,8 @@ def show_hotspots(workspace: Workspace, session: Session, spots: list[Hotspot], 
         corners = [np.reshape(spot.box, (2, 2)) - 0.5 for spot in spots]
         width = min(spot.box.shape[0] for spot in spots) / 150
         layer.add_rectangles(
-            corners, edge_width=width, edge_color=_HOTSPOT_COLOUR, face_color="transparent"
+            corners, edge_width=width, edge_color=HOTSPOT, face_color="transparent"
         )
         texts = [f"{rank}: {100 * s.positive / s.cells:.0f}%" for rank, s in enumerate(spots, 1)]
-        layer.text = {"string": texts, "color": _HOTSPOT_COLOUR, "anchor": "upper_left", "size": 13}
+        layer.text = {"string": texts, "color": HOTSPOT, "anchor": "upper_left", "size": 13}
     layer.selected_data, layer.editable = set(), False

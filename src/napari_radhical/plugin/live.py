@@ -8,8 +8,8 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_radhical.analysis.estimate import Estimator
 from napari_radhical.analysis.execution import Control
+from napari_radhical.analysis.jobs import Job
 from napari_radhical.analysis.preview import Frame, Previewer
-from napari_radhical.analysis.scoring import job_for
 from napari_radhical.ihc.grading import grader_for
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.plugin.background import Background, Post
@@ -126,7 +126,7 @@ class Live(QObject):
         self._asked, needs_estimate = session.thresholds, self.estimate_s is None
 
         def work(control: Control, post: Post) -> None:
-            job = job_for(slide, marker, settings)
+            job = Job.of(slide, settings, marker)
             for frame in previewer.frames(job, view, control):
                 post(partial(self._receive, frame))
             if needs_estimate:

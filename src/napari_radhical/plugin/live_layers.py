@@ -9,8 +9,9 @@ from napari_radhical.analysis.preview import Frame
 from napari_radhical.cascade import overlays
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.overlays import BeliefMap
+from napari_radhical.ihc.palette import NUCLEUS
 from napari_radhical.ihc.scoring import Scoring
-from napari_radhical.plugin.palette import OUTLINE, grade_colormap, label_colours
+from napari_radhical.plugin.palette import grade_colormap, label_colours
 from napari_radhical.plugin.result_layers import draw_membranes, grade_table
 from napari_radhical.plugin.session import Session
 from napari_radhical.plugin.slide_layers import placement
@@ -78,7 +79,7 @@ class LivePainter:
         layer = self._put(session, "preview", frame, labels)
         if layer.metadata.get("marker", "unset") != marker:
             layer.metadata["marker"] = marker
-            layer.colormap = grade_colormap(marker) if marker else label_colours({1: OUTLINE})
+            layer.colormap = grade_colormap(marker) if marker else label_colours({1: NUCLEUS})
 
     def _needs_paint(self, session: Session, role: str, *state: Any) -> bool:
         """Remembers what each layer shows, so that a slider repaints only what it changes."""

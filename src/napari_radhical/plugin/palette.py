@@ -5,8 +5,6 @@ from typing import Any
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.palette import grade_colours
 
-OUTLINE = "#ffe600"
-
 
 def label_colours(colours: dict[int, str]) -> Any:
     """A napari colormap in which every other label is clear."""

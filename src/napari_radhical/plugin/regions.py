@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_radhical.ihc.palette import EXCLUDED, INCLUDED
+from napari_radhical.ihc.palette import EXCLUDED, INCLUDED, UNREAD
 from napari_radhical.plugin.session import Layer, Session
 from napari_radhical.plugin.shapes import as_vertices
 from napari_radhical.plugin.slide_layers import placement
@@ -19,9 +19,10 @@ _STYLES = {
     "ruler": ("Ruler", "#0050ff"),
     "stroke": ("Stroke", "#0050ff"),
     "reviewed": ("Reviewed", "#7a4fd0"),
+    "unread": ("Unread", UNREAD),
 }
 _EDGE_SCREEN_PX = 2.5
-_REVIEWED_EDGE_UM = 1.0
+_MARK_EDGE_UM = 1.0
 
 
 class Regions(QObject):
@@ -52,26 +53,38 @@ class Regions(QObject):
             self.changed.emit(session)
 
     def add(self, session: Session, region: Region) -> None:
-        for role, geometries in zip(REGION_ROLES, (region.include, region.exclude), strict=True):
-            if geometries:
-                layer = self._layer(session, role)
+        named, included = region.named(), len(region.include)
+        for role, some in zip(REGION_ROLES, (named[:included], named[included:]), strict=True):
+            if some:
+                layer, (vertices, names) = self._layer(session, role), as_vertices(some)
+                earlier = list(layer.features.get("class", [""] * layer.nshapes))
                 with layer.events.data.blocker(self._on_edited):
-                    layer.add_polygons(as_vertices(geometries), edge_width=self._edge_width())
+                    layer.add_polygons(vertices, edge_width=self._edge_width())
                 layer.selected_data = set()
+                if any(names):
+                    layer.features, layer.feature_defaults = (
+                        {"class": earlier + names},
+                        {"class": ""},
+                    )
+                    layer.text = {"string": "{class}", "color": _STYLES[role][1]}
         self.changed.emit(session)
 
-    def show_reviewed(self) -> None:
-        session = self._workspace.session
-        if session is None or session.result is None:
+    def show_marked_areas(self) -> None:
+        """What has been reviewed, and what could not be read."""
+        if (session := self._workspace.session) is None:
             return
-        corners = [np.reshape(box, (2, 2)) - 0.5 for box in session.result.corrections.reviewed]
-        if len(corners) != (
-            session.layers["reviewed"].nshapes if "reviewed" in session.layers else 0
-        ):
-            layer = self._layer(session, "reviewed")
-            layer.data = []
-            layer.add_rectangles(corners, edge_width=_REVIEWED_EDGE_UM / session.result.mpp)
-            layer.selected_data, layer.editable = set(), False
+        if (result := session.nuclei if session.result is None else session.result) is None:
+            return
+        for role, boxes in (("reviewed", result.corrections.reviewed), ("unread", result.unread)):
+            if len(boxes) != (session.layers[role].nshapes if role in session.layers else 0):
+                layer = self._layer(session, role)
+                layer.data = []
+                layer.add_rectangles(
+                    [np.reshape(box, (2, 2)) - 0.5 for box in boxes],
+                    edge_width=_MARK_EDGE_UM / result.mpp,
+                    face_color=f"{UNREAD}70" if role == "unread" else "transparent",
+                )
+                layer.selected_data, layer.editable = set(), False
 
     def _layer(self, session: Session, role: str) -> Layer:
         if role not in session.layers:

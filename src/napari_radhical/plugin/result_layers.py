@@ -50,15 +50,39 @@ class GradeImages:
             draw_membranes(canvas, box, downsample, scoring, self.result.columns.rows_near(near))
         return canvas
 
+    def classes(self, box: Box, downsample: int) -> NDArray[np.uint8]:
+        """A LadderNet's own classes, under the numbers that it gives them."""
+        cells, is_counted = self.result.columns, self._table[1:] > 0
+        table = np.append([0], cells.get("network_class", 1) * is_counted).astype(np.uint8)
+        labels = table.take(cells.ids(box, downsample))
+        if self._scoring.marker == "her2":
+            labels[(self.membranes(box, downsample) > 0) & (labels == 0)] = 2
+        return labels
+
+    def graded(self) -> Result:
+        """As it is shown, under the present cut-offs."""
+        result, scoring = self.result, self._scoring
+        return result.scored(
+            scoring.marker, result.stains, scoring.cutoffs, result.summary["all_cells"]
+        )
+
     def layers(self) -> dict[str, LayerData]:
         marker = self._scoring.marker
         images = {"grades": ("Cells by grade", self.nuclei)}
         if marker == "her2":
             images["membranes"] = ("Membranes", self.membranes)
-        return {
-            role: _labels(self.result, read, np.uint8, name, colormap=grade_colormap(marker))
+        layers = {
+            role: _labels(self.result, read, self.graded, name, colormap=grade_colormap(marker))
             for role, (name, read) in images.items()
         }
+        if names := self.result.summary.get("network_classes", [])[1:]:
+            title = f"Classes: {', '.join(f'{n} {name}' for n, name in enumerate(names, 1))}"
+            style = {"colormap": grade_colormap("er"), "visible": False}
+            return {
+                "classes": _labels(self.result, self.classes, self.graded, title, **style),
+                **layers,
+            }
+        return layers
 
 
 def draw_membranes(
@@ -76,11 +100,11 @@ def draw_membranes(
 
 
 def nuclei_layer(result: Result) -> LayerData:
-    return _labels(result, result.labels, np.uint32, "Nuclei")
+    return _labels(result, result.labels, result.refreshed, "Nuclei")
 
 
-def _labels(result: Result, read: Any, dtype: type, name: str, **options: Any) -> LayerData:
-    levels = result.pyramid_of(read, dtype)
+def _labels(result: Result, read: Any, source: Any, name: str, **options: Any) -> LayerData:
+    levels = result.pyramid_of(read, np.uint8 if "colormap" in options else np.uint32, source)
     options |= {"name": name, "multiscale": True, "cache": False, "opacity": 0.75}
     return levels, options | placement(result.mpp), "labels"
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_radhical.analysis.detections import Detections
 from napari_radhical.analysis.execution import Control
 from napari_radhical.analysis.scoring import score_again
 from napari_radhical.clinical.markers import Marker
@@ -21,7 +22,7 @@ from napari_radhical.plugin.session import Score, ScoreInputs, Session
 from napari_radhical.plugin.workspace import Workspace
 from napari_radhical.results.result import Result
 
-_SCORE_ROLES = ("grades", "membranes", "heat", "hotspots")
+_SCORE_ROLES = ("classes", "grades", "membranes", "heat", "hotspots")
 _SETTLE_MS = 200
 
 
@@ -69,6 +70,13 @@ class Scorer(QObject):
         self._workspace.settings_changed.emit()
         self._on_switched()
 
+    def use_imported(self, session: Session, nuclei: Result) -> None:
+        self._forget(session)
+        session.imported, session.score = nuclei, None
+        self._workspace.drop_layers(session, _SCORE_ROLES)
+        if session.marker:
+            self.run(session)
+
     def set_all_cells(self, session: Session, all_cells: bool) -> None:
         session.all_cells = all_cells
         self._follow_inputs(session)
@@ -97,11 +105,18 @@ class Scorer(QObject):
         slide, marker = session.slide, session.marker
         region, _, all_cells, classifier = session.score_inputs()
         settings = session.settings
-        earlier = session.score.result if session.score else None
+        earlier, imported = session.score.result if session.score else None, session.imported
+        if earlier is not None and earlier.is_imported and imported is None:
+            earlier = None
 
         def work(control: Control, _: Post) -> Result:
             assert marker
-            return score_again(earlier, slide, marker, region, all_cells, settings, control)
+            given = (
+                None if imported is None or earlier is not None else Detections.stored_in(imported)
+            )
+            return score_again(
+                earlier, slide, marker, region, all_cells, settings, control, None, given
+            )
 
         def done(result: Result) -> None:
             self._run_next()
@@ -167,7 +182,9 @@ class Scorer(QObject):
         score.scoring = score.result.scoring.with_cutoffs(session.settings.cutoffs)
         score.images.regrade(score.result, score.scoring)
         score.hotspots = None
-        for layer in (session.layers[r] for r in ("grades", "membranes") if r in session.layers):
+        for layer in (
+            session.layers[r] for r in ("classes", "grades", "membranes") if r in session.layers
+        ):
             if layer.data_level == len(layer.data) - 1:
                 layer.data = list(layer.data)  # napari keeps its own copy of the coarsest level.
             else:

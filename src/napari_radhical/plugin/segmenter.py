@@ -11,7 +11,6 @@ from napari_radhical.plugin.result_layers import nuclei_layer
 from napari_radhical.plugin.session import Session
 from napari_radhical.plugin.workspace import Workspace
 from napari_radhical.results.result import Result
-from napari_radhical.settings import Settings
 from napari_radhical.slides.regions import Region
 
 
@@ -30,8 +29,7 @@ class Segmenter(QObject):
         workspace.result_arrived.connect(self._on_result_opened)
 
     def run(self, session: Session, region: Region) -> None:
-        slide = session.slide
-        settings = Settings(**{n: getattr(session.settings, n) for n in Settings.model_fields})
+        slide, settings = session.slide, session.nuclei_settings()
         self._running = session
         self.background.start(
             lambda control, _: segment(slide, region=region, settings=settings, control=control),
@@ -45,10 +43,12 @@ class Segmenter(QObject):
 
     def _finish(self, session: Session, result: Result) -> None:
         if result.mpp == session.slide.mpp:
+            session.imported = None
             self.show(session, session.with_corrections(result))
             self._workspace.reveal(session, "nuclei")
 
     def _on_result_opened(self, session: Session, result: Result) -> None:
+        session.imported = result if result.is_imported else session.imported
         if "marker" not in result.summary:
             session.nuclei = session.with_corrections(result)
             self._workspace.restore_settings(session, ScoreSettings(**result.summary["settings"]))

@@ -19,7 +19,7 @@ from napari_radhical.plugin.journals import find_journal
 from napari_radhical.plugin.result_layers import GradeImages
 from napari_radhical.plugin.shapes import outlines_of
 from napari_radhical.results.result import Result
-from napari_radhical.settings import Thresholds
+from napari_radhical.settings import Settings, Thresholds
 from napari_radhical.slides.regions import Region
 from napari_radhical.slides.slide import Slide
 
@@ -50,12 +50,13 @@ class Session:
     nuclei: Result | None = None
     score: Score | None = None
     journal: Journal | None = None
+    imported: Result | None = None  # Its nuclei are scored in place of the model's.
     undone: list[Edit] = field(default_factory=list)
     hidden: list[Layer] = field(default_factory=list)  # by us, while another slide is shown
 
     @property
     def model(self) -> Model:
-        return model_for(self.settings)
+        return model_for(self.settings, self.marker)
 
     @property
     def thresholds(self) -> Thresholds:
@@ -69,6 +70,15 @@ class Session:
     def result(self) -> Result | None:
         """The one that corrections are made on."""
         return (self.score.result if self.score else None) if self.marker else self.nuclei
+
+    def nuclei_settings(self) -> Settings:
+        settings = {name: getattr(self.settings, name) for name in Settings.model_fields}
+        return Settings(**settings)
+
+    def found_nuclei(self) -> Result:
+        if self.nuclei is None:
+            raise RadhicalError("Find this slide's nuclei first.")
+        return self.nuclei
 
     def with_corrections(self, result: Result) -> Result:
         """A new result, with all that has been corrected on this slide."""
@@ -118,4 +128,5 @@ class Session:
 
     def is_current(self, result: Result) -> bool:
         """Whether its nuclei are those that the present model and thresholds would find."""
-        return found_with(result, self.settings) and result.mpp == self.slide.mpp
+        is_same_source = result.is_imported == (self.imported is not None)
+        return is_same_source and found_with(result, self.settings) and result.mpp == self.slide.mpp

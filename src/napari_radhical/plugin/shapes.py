@@ -38,12 +38,12 @@ def outlines_of(shapes: Any, slide_layer: Any) -> list[Outline]:
     return outlines
 
 
-def as_vertices(geometries: Iterable[shapely.Geometry]) -> list[Outline]:
-    """Polygons for a Shapes layer at the slide's scale, cut apart where they have holes."""
-    pending = [part for geometry in geometries for part in shapely.get_parts(geometry)]
-    vertices = []
+def as_vertices(named: Iterable[tuple[shapely.Geometry, str]]) -> tuple[list[Outline], list[str]]:
+    """Polygons for a Shapes layer at the slide's scale, cut apart at holes; and each one's name."""
+    pending = [(part, name) for geometry, name in named for part in shapely.get_parts(geometry)]
+    vertices, names = [], []
     while pending:
-        polygon = pending.pop(0)
+        polygon, name = pending.pop(0)
         if polygon.geom_type != "Polygon" or polygon.is_empty:
             continue
         if polygon.interiors:
@@ -53,7 +53,8 @@ def as_vertices(geometries: Iterable[shapely.Geometry]) -> list[Outline]:
                 shapely.box(left, top, cut_x, bottom),
                 shapely.box(cut_x, top, right, bottom),
             ):
-                pending.extend(shapely.get_parts(polygon & half))
+                pending += [(part, name) for part in shapely.get_parts(polygon & half)]
         else:
             vertices.append(np.array(polygon.exterior.coords)[:-1, ::-1] - 0.5)
-    return vertices
+            names.append(name)
+    return vertices, names

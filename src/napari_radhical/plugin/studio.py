@@ -10,6 +10,7 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.background import Background
 from napari_radhical.plugin.caseload import Caseload
 from napari_radhical.plugin.corrector import Corrector
+from napari_radhical.plugin.importer import Importer
 from napari_radhical.plugin.live import Live
 from napari_radhical.plugin.regions import Regions
 from napari_radhical.plugin.scorer import Scorer
@@ -30,16 +31,20 @@ class Studio:
         self.corrector = Corrector(self.workspace, self.segmenter, self.scorer)
         self.tools = Tools(self.workspace, self.regions, self.corrector)
         self.caseload = Caseload(self.workspace, self.regions, self.scorer, self.corrector)
+        self.importer = Importer(
+            self.workspace, self.regions, self.live, self.segmenter, self.scorer
+        )
         self.window = viewer.window.main_menu.parent()
         self._backgrounds = [
             self.segmenter.background,
+            self.importer.background,
             self.caseload.background,
             self.corrector.background,
             *self.scorer.backgrounds,
         ]
         self.scorer.scored.connect(self._show_score_alone)
         self._reviewed_soon = QTimer(singleShot=True, interval=0)
-        self._reviewed_soon.timeout.connect(self.regions.show_reviewed)
+        self._reviewed_soon.timeout.connect(self.regions.show_marked_areas)
         for signal in (self.corrector.edited, self.segmenter.updated, self.scorer.scored):
             signal.connect(lambda *_: self._reviewed_soon.start())
             signal.connect(lambda *_: self.tools.brush.reload())

@@ -13,14 +13,15 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.networks.model import model_for
+from napari_radhical.plugin.foreign import is_foreign_image, slide_of_layer
 from napari_radhical.plugin.reader import LayerData, read
 from napari_radhical.plugin.session import Layer, Session
 from napari_radhical.plugin.slide_layers import HANDLE_KEY, Handle, placement
 
 # From the bottom of the layer list to its top.
 ROLES = (
-    *("slide", "overlay", "heat", "preview", "nuclei", "grades", "membranes"),
-    *("hotspots", "reviewed", "include", "exclude", "ruler", "brush", "stroke"),
+    *("slide", "overlay", "heat", "preview", "nuclei", "classes", "grades", "membranes"),
+    *("hotspots", "reviewed", "unread", "include", "exclude", "ruler", "brush", "stroke"),
 )
 DRAWN_ROLES = ("include", "exclude", "ruler")
 
@@ -49,6 +50,26 @@ class Workspace(QObject):
     def adopt_open_layers(self) -> None:
         for layer in list(self.viewer.layers):
             self._adopt(layer)
+        self._adopt_lone_image()
+
+    def foreign_images(self) -> list[Layer]:
+        return [layer for layer in self.viewer.layers if is_foreign_image(layer)]
+
+    def pick(self, choice: "Session | Layer") -> None:
+        """A slide; or another plugin's image, which moves to the origin like every slide."""
+        if isinstance(choice, Session):
+            self.switch_to(choice)
+            return
+        slide = slide_of_layer(choice)
+        for name, value in placement(slide.mpp).items():
+            setattr(choice, name, value)
+        choice.metadata[HANDLE_KEY], choice.visible = Handle(slide), True
+        self._adopt(choice)
+
+    def _adopt_lone_image(self) -> None:
+        """Unasked only where that can disturb no other layer."""
+        if len(self.viewer.layers) == len(images := self.foreign_images()) == 1:
+            self.reported(self.pick)(images[0])
 
     def open(self, path: Path, mpp: float | None = None) -> Session | None:
         """A slide or a result, always through our own reader."""
@@ -154,6 +175,7 @@ class Workspace(QObject):
 
     def insert_layer(self, session: Session, role: str, layer: Layer) -> Layer:
         session.layers[role] = layer
+        layer.metadata.setdefault(HANDLE_KEY, None)
         if session is not self.session and layer.visible:
             layer.visible = False
             session.hidden.append(layer)
@@ -211,6 +233,8 @@ class Workspace(QObject):
 
     def _on_inserted(self, event: Any) -> None:
         self._adopt(event.value)
+        if is_foreign_image(event.value):  # Later, when napari has finished adding it.
+            QTimer.singleShot(0, self._adopt_lone_image)
         self.layers_changed.emit()
 
     def _on_pointed(self, event: Any) -> None:

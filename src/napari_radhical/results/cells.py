@@ -99,7 +99,7 @@ class Cells(Mapping[str, NDArray[Any]]):
         self, canvas: NDArray[Any], box: Box, downsample: int, by_id: NDArray[Any] | None = None
     ) -> NDArray[Any]:
         """Paint the drawn nuclei, with their ids or with what a table gives for those."""
-        ids, outlines = self._drawn_outlines
+        ids, outlines = self.drawn_outlines
         outlines.paint(canvas, box, ids if by_id is None else by_id[ids], downsample)
         return canvas
 
@@ -113,7 +113,7 @@ class Cells(Mapping[str, NDArray[Any]]):
         return rows[self.present[rows] & area.holds(self["y"][rows], self["x"][rows])]
 
     @cached_property
-    def _drawn_outlines(self) -> tuple[NDArray[np.uint32], Outlines]:
+    def drawn_outlines(self) -> tuple[NDArray[np.uint32], Outlines]:
         alive = np.flatnonzero(self.present[len(self.store) :])
         parts = [self._drawn_row(self.drawn[index])["outlines"] for index in alive]
         return (alive + len(self.store) + 1).astype(np.uint32), Outlines.joined(parts)

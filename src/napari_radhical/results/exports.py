@@ -1,70 +1,94 @@
 """Results in the formats that other programs read."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import imagecodecs
 import numpy as np
 import pyarrow.csv
+import pyarrow.parquet
 import tifffile
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import replacing
+from napari_radhical.geometry import Box
 from napari_radhical.results.result import Result
+from napari_radhical.slides.annotations import Origin
+from napari_radhical.slides.pyramids import halving_downsamples
 
+EXPORT_FILES = {"labels": "labels.ome.tif", "geojson": "cells.geojson", "parquet": "cells.parquet"}
 _TIFF_TILE_PX = 512
-_NOT_IN_CSV = ("top", "left", "bottom", "right")
 
 
 def write_cells_csv(result: Result, path: Path) -> None:
-    cells = result.cells
-    names = [name for name in cells.column_names if name not in _NOT_IN_CSV]
+    cells = result.table(for_spreadsheets=True).drop_columns(list(Box._fields))
+    quoting = "needed" if {"imported_class", "network_class"} & {*cells.column_names} else "none"
     with path.open("wb") as file:
-        file.write(",".join(names).encode() + b"\n")
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-        pyarrow.csv.write_csv(cells.select(names), file, options)
+        file.write(",".join(cells.column_names).encode() + b"\n")
+        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+        pyarrow.csv.write_csv(cells, file, options)
 
 
 def write_label_tiff(result: Result, path: Path) -> None:
-    """Instance ids at the size of level 0, streamed tile by tile."""
+    """A pyramid of instance ids, streamed tile by tile. Reduced levels never mix two ids."""
     side = _TIFF_TILE_PX
     blank = imagecodecs.deflate_encode(np.zeros((side, side), np.uint32).tobytes())
 
-    def encoded_tiles() -> Iterator[bytes]:
-        for box in result.bounds.tiles(side, side):
-            labels = result.labels(box) if result.columns.may_touch(box) else np.zeros(1, np.uint32)
-            yield bytes(imagecodecs.deflate_encode(labels.tobytes(), 1) if labels.any() else blank)
+    def encoded_tiles(downsample: int) -> Iterator[bytes]:
+        for box in result.bounds.scaled(1 / downsample).tiles(side, side):
+            if result.columns.may_touch(box.scaled(downsample)):
+                labels = result.labels(box, downsample)
+                if labels.any():
+                    yield bytes(imagecodecs.deflate_encode(labels.tobytes(), 1))
+                    continue
+            yield bytes(blank)
 
-    tifffile.imwrite(
-        path,
-        encoded_tiles(),
-        shape=result.bounds.shape,
-        dtype=np.uint32,
-        tile=(side, side),
-        compression="zlib",
-        photometric="minisblack",
-        bigtiff=result.bounds.area > 2**30,
-        ome=True,
-        metadata={"axes": "YX", "PhysicalSizeX": result.mpp, "PhysicalSizeY": result.mpp},
-    )
+    steps = halving_downsamples(result.bounds)
+    metadata = {"axes": "YX", "PhysicalSizeX": result.mpp, "PhysicalSizeY": result.mpp}
+    with tifffile.TiffWriter(path, bigtiff=result.bounds.area > 2**29, ome=True) as file:
+        for step in steps:
+            role: dict[str, Any] = (
+                {"subifds": len(steps) - 1, "metadata": metadata}
+                if step == 1
+                else {"subfiletype": 1}
+            )
+            file.write(
+                encoded_tiles(step),
+                shape=result.bounds.scaled(1 / step).shape,
+                dtype=np.uint32,
+                tile=(side, side),
+                compression="zlib",
+                photometric="minisblack",
+                **role,
+            )
 
 
-class Exporter(NamedTuple):
-    file_name: str
-    write: Callable[[Result, Path], None]
+def write(result: Result, path: Path, origin: Origin = "bounds") -> None:
+    """In the format that the path's suffix names."""
+    suffix = path.suffix.lower()
+    with replacing(path) as scratch:
+        if suffix in (".geojson", ".json"):
+            from napari_radhical.results.geojson import write_geojson  # It loads pandas.
 
-
-EXPORTERS = {"labels": Exporter("labels.ome.tif", write_label_tiff)}
+            write_geojson(result, scratch, origin)
+        elif suffix in (".tif", ".tiff"):
+            write_label_tiff(result, scratch)
+        elif suffix == ".parquet":
+            pyarrow.parquet.write_table(result.cells, scratch)
+        elif suffix == ".csv":
+            write_cells_csv(result, scratch)
+        else:
+            raise RadhicalError(f"{path}: end its name in .geojson, .ome.tif, .csv or .parquet.")
 
 
 def check_kinds(kinds: Iterable[str]) -> None:
-    if unknown := [kind for kind in kinds if kind not in EXPORTERS]:
-        raise RadhicalError(f"{unknown[0]!r} cannot be exported. Use: {', '.join(EXPORTERS)}.")
+    if unknown := [kind for kind in kinds if kind not in (*EXPORT_FILES, "csv")]:
+        raise RadhicalError(f"{unknown[0]!r} cannot be exported. Use: {', '.join(EXPORT_FILES)}.")
 
 
-def export(result: Result, kinds: tuple[str, ...]) -> None:
+def export(result: Result, kinds: tuple[str, ...], origin: Origin) -> None:
     check_kinds(kinds)
     for kind in kinds:
-        with replacing(result.folder / EXPORTERS[kind].file_name) as scratch:
-            EXPORTERS[kind].write(result, scratch)
+        if kind in EXPORT_FILES:  # cells.csv is there already.
+            write(result, result.folder / EXPORT_FILES[kind], origin)

@@ -1,7 +1,7 @@
 """A finished analysis of one slide."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import shapely
 from numpy.typing import NDArray
 
+from napari_radhical.cascade.outlines import Outlines
 from napari_radhical.clinical.assessment import basis_of
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.corrections.edits import Corrections
@@ -25,10 +27,13 @@ from napari_radhical.results.cells import Cells
 from napari_radhical.results.grading import classifier_from_marks, grader_of, verdicts
 from napari_radhical.results.store import Store
 from napari_radhical.results.tables import to_names, to_table
+from napari_radhical.slides.annotations import Origin
+from napari_radhical.slides.formats import size_in_bytes
 from napari_radhical.slides.pyramids import BoxArray, halving_downsamples
-from napari_radhical.slides.regions import Region
+from napari_radhical.slides.regions import Region, rectangle
+from napari_radhical.spreadsheets import inert
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY_FILE = "summary.json"
 # Scores that only some nuclear markers have, and that must not outlive a change of marker.
 _SCORE_KEYS = ("allred", "allred_proportion", "allred_intensity", "h_score", "hotspots")
@@ -44,6 +49,7 @@ class Result:
     # A result that was given no folder lives in this one, for as long as it is in use.
     scratch: tempfile.TemporaryDirectory[str] | None = field(default=None, repr=False)
     corrections: Corrections = field(default_factory=Corrections, repr=False)
+    was_finished: bool = False  # by an earlier run, so that this one skipped the slide
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self.in_region))
@@ -75,9 +81,37 @@ class Result:
         )
         return np.append(inside, self.region.holds(drawn["x"], drawn["y"])) & self.columns.present
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether its nuclei are another program's detections."""
+        return "imported_classes" in self.summary
+
+    @cached_property
+    def unread(self) -> list[Box]:
+        """The damaged tiles that lie in the region."""
+        boxes = sorted({box for record in self.store.records for box in record.unread})
+        area = self.region.on(self.bounds) if boxes else None
+        return [box for box in boxes if shapely.intersection(area, rectangle(box)).area]
+
+    @property
+    def unread_mm2(self) -> float:
+        return sum(box.area for box in self.unread) * (self.mpp / 1000) ** 2
+
+    def outlines(self) -> Iterator[tuple[NDArray[np.intp], Outlines]]:
+        """The nuclei that count, with their rows of `columns`, some thousands at a time."""
+        for tile, rows in self.store.rows_near(self.bounds):
+            if (wanted := self.in_region[rows]).any():
+                yield np.flatnonzero(wanted) + rows.start, self.store.outlines(tile).only(wanted)
+        ids, drawn = self.columns.drawn_outlines
+        if (wanted := self.in_region[ids - 1]).any():
+            yield ids[wanted].astype(np.intp) - 1, drawn.only(wanted)
+
     @cached_property
     def cells(self) -> pa.Table:
         """One row per nucleus; `.to_pandas()` gives a data frame."""
+        return self.table()
+
+    def table(self, for_spreadsheets: bool = False) -> pa.Table:
         columns = {name: v for name, v in self.columns.items() if v.ndim == 1}
         if scoring := self.scoring:
             measured = scoring.grader.measurements(scoring.cutoffs)
@@ -86,6 +120,15 @@ class Result:
         if scoring:
             classes = to_names(scoring.grades[self.in_region], scoring.class_names())
             table = table.add_column(4, "class", classes)
+        coded = {
+            "imported_class": self.summary.get("imported_classes"),
+            "network_class": ["", *self.summary.get("network_classes", [])[1:]],
+            "network_intensity": ["", "faint", "intense"],
+        }
+        for column, names in ((c, names) for c, names in coded.items() if c in columns):
+            shown = [str(inert(name)) if for_spreadsheets else name for name in names or ()]
+            texts = to_names(columns[column][self.in_region], shown)
+            table = table.drop_columns(column).append_column(column, texts)
         return table
 
     @cached_property
@@ -107,6 +150,7 @@ class Result:
             self.mpp,
             verdicts(self.columns, marker, self.stains, self.bounds, classifier),
             self.corrections.count,
+            self.unread_mm2,
         )
 
     @property
@@ -127,6 +171,11 @@ class Result:
     def refreshed(self) -> "Result":
         """With its summary's counts and scores worked out anew."""
         summary = {**self.summary, "cells": len(self), "corrections": self.corrections.count}
+        summary |= {
+            "complete": not self.unread,
+            "unread": [box._asdict() for box in self.unread],
+            "unread_mm2": self.unread_mm2,
+        }
         if self.scoring:
             summary |= self.scoring.to_json()
         return replace(self, summary=summary)
@@ -155,13 +204,20 @@ class Result:
 
     def label_pyramid(self) -> list[BoxArray]:
         """Lazy label images that halve in size, to lie over `Slide.pyramid()`."""
-        return self.pyramid_of(self.labels, np.uint32)
+        return self.pyramid_of(self.labels, np.uint32, lambda: self)
 
-    def pyramid_of(self, read: Callable[..., NDArray[Any]], dtype: type) -> list[BoxArray]:
+    def pyramid_of(
+        self, read: Callable[..., NDArray[Any]], dtype: type, source: "Callable[[], Result]"
+    ) -> list[BoxArray]:
         """At least two levels: napari lets its brush loose on one, and the paint would be lost."""
         steps = halving_downsamples(self.bounds)
         return [
-            BoxArray(partial(read, downsample=d), self.bounds.scaled(1 / d).shape, np.dtype(dtype))
+            BoxArray(
+                partial(read, downsample=d),
+                self.bounds.scaled(1 / d).shape,
+                np.dtype(dtype),
+                source,
+            )
             for d in (steps if len(steps) > 1 else [1, 2])
         ]
 
@@ -169,7 +225,7 @@ class Result:
         """Where the slide is now: beside the result as it was, or at its old address."""
         slide = self.summary["slide"]
         places = [self.folder / slide[key] for key in ("relative_path", "path") if slide[key]]
-        found = (p for p in places if p.is_file() and p.stat().st_size == slide["bytes"])
+        found = (p for p in places if p.exists() and size_in_bytes(p) == slide["bytes"])
         return next((path.resolve() for path in found), None)
 
     def save(self, out: str | Path) -> "Result":
@@ -178,11 +234,11 @@ class Result:
 
         return save_copy(self, Path(out))
 
-    def export(self, *kinds: str) -> None:
-        """Add files for other programs to the result's folder. The one kind is `labels`."""
+    def export(self, *kinds: str, origin: Origin = "bounds") -> None:
+        """Add files for other programs to the result's folder: `labels`, `geojson`, `parquet`."""
         from napari_radhical.results.exports import export
 
-        export(self, kinds)
+        export(self, kinds, origin)
 
     @cached_property
     def _shown_ids(self) -> NDArray[np.uint32]:
@@ -193,6 +249,8 @@ def open_result(path: str | Path) -> Result:
     """A result's folder, or the summary.json in it."""
     folder = Path(path).parent if Path(path).name == SUMMARY_FILE else Path(path)
     if not (folder / SUMMARY_FILE).is_file():
+        if any(folder.glob("nuclei-*")):
+            raise RadhicalError(f"{path}: its run is not finished. Start it again to go on.")
         raise RadhicalError(f"{path}: no result is here. Open the folder with {SUMMARY_FILE}.")
 
     def build(summary: dict[str, Any]) -> Result:

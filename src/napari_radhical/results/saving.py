@@ -16,10 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from napari_radhical.corrections.journal import Journal
+from napari_radhical.errors import SlideError
 from napari_radhical.files import explained_write_errors, relative_path, replacing
-from napari_radhical.results.exports import EXPORTERS, write_cells_csv
+from napari_radhical.results.exports import EXPORT_FILES, write_cells_csv
 from napari_radhical.results.result import SUMMARY_FILE, Result, open_result
 from napari_radhical.results.store import Store
+from napari_radhical.slides.formats import size_in_bytes
 from napari_radhical.slides.slide import Slide
 
 _STORE_PREFIX = "nuclei-"
@@ -30,9 +32,10 @@ def describe_slide(slide: Slide) -> dict[str, Any]:
     return {
         "name": slide.name,
         "path": slide.path and str(slide.path.resolve()),
-        "bytes": slide.path and slide.path.stat().st_size,
+        "bytes": slide.path and size_in_bytes(slide.path),
         "width": slide.width,
         "height": slide.height,
+        "origin": list(slide.origin),
     }
 
 
@@ -79,21 +82,29 @@ def claim_folder(out: Path, slide: dict[str, Any], tag: str = "") -> Path:
 
 
 @contextmanager
-def new_store_folder(out: Path, slide: dict[str, Any], tag: str = "") -> Iterator[Path]:
-    """An empty folder inside the slide's result folder, removed again if the block fails."""
+def store_folder(out: Path, slide: dict[str, Any], tag: str = "", key: str = "") -> Iterator[Path]:
+    """Inside the slide's result folder. If the block fails, only a `key`'s finished tiles stay."""
     with explained_write_errors(out):
         out.mkdir(parents=True, exist_ok=True)
         folder = claim_folder(out, slide, tag)
-        store = folder / f"{_STORE_PREFIX}{uuid.uuid4().hex[:8]}"
-        store.mkdir()
+        store = folder / f"{_STORE_PREFIX}{key or uuid.uuid4().hex[:8]}"
+        store.mkdir(exist_ok=True)
         try:
             yield store
-        except BaseException:
-            if _committed_store(folder) != store:
+        except BaseException as error:
+            is_useful = key and any(store.glob("tile*.json")) and not isinstance(error, SlideError)
+            if _committed_store(folder) != store and not is_useful:
                 shutil.rmtree(store, ignore_errors=True)
             if [path.name for path in folder.iterdir()] == [_CLAIM_FILE]:
                 shutil.rmtree(folder, ignore_errors=True)
             raise
+
+
+def remove_other_stores(kept: Path) -> None:
+    """Those of runs that were broken off, and whose settings have since been changed."""
+    for other in kept.parent.glob(f"{_STORE_PREFIX}*"):
+        if other != kept:
+            shutil.rmtree(other, ignore_errors=True)
 
 
 def _committed_store(folder: Path) -> Path | None:
@@ -119,17 +130,29 @@ def commit(result: Result, started: float | None = None) -> Result:
         "slide": {**slide, "relative_path": slide["path"] and relative_path(slide["path"], folder)},
         "store": result.store.folder.name,
     }
+    if started is not None and (stored := _same_summary(folder, summary)):
+        return replace(result, summary=stored, was_finished=True)
     with replacing(folder / SUMMARY_FILE) as summary_file, replacing(folder / "cells.csv") as csv:
         write_cells_csv(result, csv)
         if started is not None:
             summary["seconds"] = round(time.perf_counter() - started, 3)
         summary_file.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
-        for exporter in EXPORTERS.values():  # They would show the earlier run's nuclei.
-            (folder / exporter.file_name).unlink(missing_ok=True)
+        for name in EXPORT_FILES.values():  # They would show the earlier run's nuclei.
+            (folder / name).unlink(missing_ok=True)
     if previous and previous != result.store.folder:
         shutil.rmtree(previous, ignore_errors=True)
     result.summary.update(summary)
     return result
+
+
+def _same_summary(folder: Path, summary: dict[str, Any]) -> dict[str, Any] | None:
+    """The stored one, if a rerun that computed no tile would change nothing in it but the time."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        stored: dict[str, Any] = json.loads((folder / SUMMARY_FILE).read_bytes())
+        timings = {name: stored[name] for name in ("seconds", "tiles_reused")}
+        is_same = json.loads(json.dumps(summary)) | timings == stored
+        return stored if is_same and (folder / "cells.csv").exists() else None
+    return None
 
 
 def save_copy(result: Result, out: Path, tag: str = "") -> Result:
@@ -141,7 +164,7 @@ def save_copy(result: Result, out: Path, tag: str = "") -> Result:
         return commit(
             replace(result, summary=dict(result.summary))
         )  # Its nuclei are there already.
-    with new_store_folder(out, result.summary["slide"], tag) as store:
+    with store_folder(out, result.summary["slide"], tag) as store:
         shutil.copytree(result.store.folder, store, dirs_exist_ok=True)
         return commit(
             Result(store.parent, dict(result.summary), Store(store), corrections=result.corrections)

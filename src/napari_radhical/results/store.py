@@ -5,7 +5,8 @@ Label images are drawn from the stored runs when asked for, so nothing slide-siz
 
 import json
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -18,10 +19,12 @@ from numpy.typing import NDArray
 
 from napari_radhical.cascade.outlines import Columns, Outlines
 from napari_radhical.errors import RadhicalError
+from napari_radhical.files import replacing
 from napari_radhical.geometry import Box, expand_ranges
 from napari_radhical.results.tables import to_lists, to_numpy, to_table
 
 Kept = TypeVar("Kept")
+_INDEX_FILE = "tiles.json"
 _RUN_COLUMNS = ("run_y", "run_left", "run_right")
 _CACHED_RUNS, _CACHED_PX = 8_000_000, 24_000_000
 # From this pixel size on a nucleus is a few pixels wide, and a square from the table will do.
@@ -30,34 +33,65 @@ _SQUARES_FROM_MPP = 1.9
 
 class TileRecord(NamedTuple):
     tile: Box  # in pixels of the coarsest level
-    nuclei: int
-    extent: Box  # of its nuclei, in level-0 pixels
     computed_px: list[int]  # per level
+    nuclei: int = 0
+    extent: Box = Box(0, 0, 0, 0)  # of its nuclei, in level-0 pixels
+    unread: tuple[Box, ...] = ()  # the slide's damaged tiles that it met
+    unread_because: str = ""
+    arithmetic: str = ""
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "TileRecord":
+        boxes: dict[str, Any] = {name: Box(*fields[name]) for name in ("tile", "extent")}
+        boxes["unread"] = tuple(Box(*box) for box in fields.get("unread", ()))
+        return cls(**fields | boxes)
 
     def path(self, folder: Path) -> Path:
         return folder / "tile-{}-{}-{}-{}.parquet".format(*self.tile)
 
 
 def write_tile(
-    folder: Path, tile: Box, outlines: Outlines, columns: Columns, computed_px: list[int]
+    folder: Path, record: TileRecord, outlines: Outlines, columns: Columns
 ) -> TileRecord:
-    if not len(outlines):
-        return TileRecord(tile, 0, Box(0, 0, 0, 0), computed_px)
-    top, left, bottom, right = (columns[edge] for edge in Box._fields)
-    extent = Box(int(top.min()), int(left.min()), int(bottom.max()), int(right.max()))
-    record = TileRecord(tile, len(outlines), extent, computed_px)
-    table = to_table(columns)
-    for column, runs in zip(_RUN_COLUMNS, (outlines.y, outlines.left, outlines.right), strict=True):
-        table = table.append_column(column, to_lists(runs, outlines.first_runs))
-    encodings = {f"{column}.list.element": "DELTA_BINARY_PACKED" for column in _RUN_COLUMNS}
-    pq.write_table(table, record.path(folder), use_dictionary=False, column_encoding=encodings)
+    """Its nuclei, and then the record that says that it is finished."""
+    if len(outlines):
+        top, left, bottom, right = (columns[edge] for edge in Box._fields)
+        extent = Box(int(top.min()), int(left.min()), int(bottom.max()), int(right.max()))
+        record = record._replace(nuclei=len(outlines), extent=extent)
+        table = to_table(columns)
+        runs = (outlines.y, outlines.left, outlines.right)
+        for column, values in zip(_RUN_COLUMNS, runs, strict=True):
+            table = table.append_column(column, to_lists(values, outlines.first_runs))
+        encodings = {f"{column}.list.element": "DELTA_BINARY_PACKED" for column in _RUN_COLUMNS}
+        with replacing(record.path(folder)) as scratch:
+            pq.write_table(table, scratch, use_dictionary=False, column_encoding=encodings)
+    with replacing(record.path(folder).with_suffix(".json")) as scratch:
+        scratch.write_text(json.dumps(record._asdict()))
     return record
+
+
+def finished_tiles(folder: Path, wanted: Collection[Box]) -> dict[Box, TileRecord]:
+    """Those that are whole on disk. One that met a damaged part of the slide is tried again."""
+    found: list[TileRecord] = []
+    for path in (folder / _INDEX_FILE, *folder.glob("tile-*.json")):
+        with suppress(OSError, ValueError):
+            fields = json.loads(path.read_bytes())
+            found += map(TileRecord.from_json, fields if isinstance(fields, list) else [fields])
+    records, wanted = {}, set(wanted)
+    for record in (record for record in found if record.tile in wanted and not record.unread):
+        with suppress(OSError, pa.ArrowException):
+            if not record.nuclei or pq.read_metadata(record.path(folder)).num_rows == record.nuclei:
+                records[record.tile] = record
+    return records
 
 
 def write_index(folder: Path, records: Sequence[TileRecord], no_cells: Columns) -> "Store":
     """Number the tiles' nuclei from 1, in the order given. `no_cells` names the columns."""
     schema = to_table({"id": np.empty(0, np.uint32), **no_cells}).schema
-    with pq.ParquetWriter(folder / "cells.parquet", schema, use_dictionary=False) as writer:
+    with (
+        replacing(folder / "cells.parquet") as scratch,
+        pq.ParquetWriter(scratch, schema, use_dictionary=False) as writer,
+    ):
         next_id = 1
         for record in (record for record in records if record.nuclei):
             with pq.ParquetFile(record.path(folder)) as file:
@@ -65,7 +99,10 @@ def write_index(folder: Path, records: Sequence[TileRecord], no_cells: Columns) 
             ids = to_table({"id": np.arange(next_id, next_id + record.nuclei, dtype=np.uint32)})
             writer.write_table(table.add_column(0, "id", ids[0]))
             next_id += record.nuclei
-    (folder / "tiles.json").write_text(json.dumps([record._asdict() for record in records]))
+    with replacing(folder / _INDEX_FILE) as scratch:
+        scratch.write_text(json.dumps([record._asdict() for record in records]))
+    for path in folder.glob("tile-*.json"):
+        path.unlink(missing_ok=True)
     return Store(folder)
 
 
@@ -74,10 +111,9 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.records = [
-            TileRecord(**fields | {name: Box(*fields[name]) for name in ("tile", "extent")})
-            for fields in json.loads((folder / "tiles.json").read_bytes())
-        ]
+        self.records = list(
+            map(TileRecord.from_json, json.loads((folder / _INDEX_FILE).read_bytes()))
+        )
         self._first_rows = np.cumsum([0, *(record.nuclei for record in self.records)])
         self._extents = np.array([record.extent for record in self.records]).reshape(-1, 4)
         self._outlines: LRUCache[int, Outlines] = LRUCache(_CACHED_RUNS, lambda o: len(o.owner))

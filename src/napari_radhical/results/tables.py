@@ -38,9 +38,9 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     return np.from_dlpack(array)
 
 
-def to_names(codes: NDArray[np.uint8], names: list[str]) -> pa.Array:
-    """The name of each code. The names are ASCII."""
-    offsets = np.cumsum([0, *map(len, names)], dtype=np.int32)
+def to_names(codes: NDArray[np.unsignedinteger], names: list[str]) -> pa.Array:
+    """The name of each code."""
+    offsets = np.cumsum([0, *(len(name.encode()) for name in names)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer("".join(names).encode())]
     dictionary = pa.Array.from_buffers(pa.string(), len(names), buffers)
     return pa.DictionaryArray.from_arrays(to_arrow(codes), dictionary).dictionary_decode()

@@ -32,7 +32,14 @@ class LazyImage(ABC):
     def __init__(self, height: int, width: int, chunk_shape: tuple[int, int]) -> None:
         self.bounds = Box(0, 0, height, width)
         self.chunk_shape = chunk_shape
+        self.unread: dict[Box, str] = {}  # tiles found to be damaged so far, with the cause
+        self.derived: dict[object, LazyImage] = {}  # kept so that their cached chunks are found
         self._token = next(_tokens)
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether a part of a row can be read for less than all of it."""
+        return self.chunk_shape[1] < self.bounds.right
 
     def read(self, box: Box) -> Rgb:
         """The pixels of `box`, white where it leaves the image."""
@@ -72,8 +79,9 @@ class LazyImage(ABC):
                 numbers.update(cells[np.append(True, cells[1:] != cells[:-1])].tolist())
         return lambda cell: cell.top // height * columns + cell.left // width in numbers
 
-    def read_uncached(self) -> Rgb:
-        return self._assemble(self.bounds, self._load)
+    def read_once(self, box: Box) -> Rgb:
+        """For a pass over the whole image, which would only flush the cache."""
+        return self._assemble(box, self._load)
 
     def _assemble(
         self,
@@ -112,6 +120,9 @@ class WholeImage(LazyImage):
         self._decode = decode
         self._pixels: Rgb | None = None
         self._lock = threading.Lock()
+
+    def read_once(self, box: Box) -> Rgb:
+        return self.read(box)
 
     def _chunk(self, cell: Box) -> Rgb:
         with self._lock:

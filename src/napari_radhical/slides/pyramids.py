@@ -4,6 +4,7 @@ import math
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from napari_radhical.geometry import Box
 if TYPE_CHECKING:
     from dask.array import Array
 
+    from napari_radhical.slides.overview import GrowingOverview
     from napari_radhical.slides.slide import Slide
 
 _COARSEST_SIDE_PX = 1200
@@ -27,6 +29,7 @@ class BoxArray:
     read: Callable[[Box], NDArray[Any]]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    source: Callable[[], Any] | None = None  # gives the result that it shows, for exporting
 
     @property
     def ndim(self) -> int:
@@ -65,10 +68,13 @@ def halving_downsamples(bounds: Box) -> list[int]:
     return [2**count for count in range(halvings + 1)]
 
 
-def slide_pyramid(slide: "Slide") -> "list[Array]":
-    return [
-        BoxArray(
-            slide.at(step).read, (*slide.bounds.scaled(1 / step).shape, 3), np.dtype(np.uint8)
+def slide_pyramid(slide: "Slide", overview: "GrowingOverview | None" = None) -> "list[Array]":
+    def level(step: int) -> "Array":
+        read: Callable[[Box], NDArray[Any]] = slide.at(step).read
+        if overview and step >= overview.downsample:
+            read = partial(overview.read, downsample=step)
+        return BoxArray(
+            read, (*slide.bounds.scaled(1 / step).shape, 3), np.dtype(np.uint8)
         ).as_dask()
-        for step in halving_downsamples(slide.bounds)
-    ]
+
+    return [level(step) for step in halving_downsamples(slide.bounds)]

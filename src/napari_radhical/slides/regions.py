@@ -1,26 +1,37 @@
 """The part of a slide that counts: outlines to include, less outlines to exclude."""
 
-import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
-from shapely.geometry import mapping, shape
+from shapely import affinity
+from shapely.geometry import mapping
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
+from napari_radhical.slides.annotations import (
+    HOTSPOT_CLASS,
+    OUR_MEMBER,
+    Annotations,
+    Origin,
+    Shape,
+    from_geojson,
+    read_annotations,
+    valid,
+)
 
 _EXCLUDING_CLASSES = ("exclude", "ignore")
-_NOT_TUMOUR = (
+NOT_TUMOUR = (
     *("stroma", "necro", "immune", "lympho", "normal", "benign", "dcis", "lcis", "in situ"),
     *("artefact", "artifact", "fat", "adipose", "other", "non-tum", "non tum", "control"),
 )
-_CELL_OBJECTS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
 
 
 @dataclass(frozen=True)
@@ -29,39 +40,65 @@ class Region:
 
     include: tuple[shapely.Geometry, ...] = ()
     exclude: tuple[shapely.Geometry, ...] = ()
+    origin: Origin = "bounds"
+    names: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def from_outlines(
         cls, include: Iterable[ArrayLike] = (), exclude: Iterable[ArrayLike] = ()
     ) -> "Region":
         """From lists of (x, y) corners. An outline may cross itself, as drawn ones do."""
-        return cls(*(tuple(_valid(shapely.Polygon(xy)) for xy in of) for of in (include, exclude)))
+        kept, left_out = (
+            tuple(valid(shapely.Polygon(xy)) for xy in of) for of in (include, exclude)
+        )
+        return cls(kept, left_out)
 
     @classmethod
     def from_box(cls, box: Box) -> "Region":
         return cls((rectangle(box),))
 
     @classmethod
-    def from_geojson(cls, document: Any, excluding: tuple[str, ...] = ()) -> "Region":
-        """Features whose class starts with Exclude, Ignore or one of `excluding` are left out."""
-        include: list[shapely.Geometry] = []
-        exclude: list[shapely.Geometry] = []
-        for name, geometry in _areas(document):
-            left_out = name.lower().startswith(_EXCLUDING_CLASSES + excluding)
-            (exclude if left_out else include).append(geometry)
-        return cls(tuple(include), tuple(exclude))
+    def from_geojson(cls, document: Any) -> "Region":
+        return cls.of(from_geojson(document))
+
+    @classmethod
+    def of(cls, annotations: Annotations, excluding: tuple[str, ...] = ()) -> "Region":
+        """Shapes whose class starts with Exclude, Ignore or one of `excluding` are left out."""
+        by_exclusion: dict[bool, list[Shape]] = {False: [], True: []}
+        for shape in annotations.shapes:
+            if not shape.is_cell and shape.name != HOTSPOT_CLASS:
+                name = shape.name.lower()
+                by_exclusion[name.startswith(_EXCLUDING_CLASSES + excluding)].append(shape)
+        include, exclude = (tuple(s.geometry for s in some) for some in by_exclusion.values())
+        names = (shape.name for some in by_exclusion.values() for shape in some)
+        plain = (re.sub("^(Include|Exclude)($|: )", "", name) for name in names)
+        return cls(include, exclude, annotations.origin, tuple(plain))
+
+    def named(self) -> list[tuple[shapely.Geometry, str]]:
+        """What is included, then what is excluded, each with its class."""
+        return list(zip_longest(self.include + self.exclude, self.names, fillvalue=""))
+
+    def placed(self, corner: tuple[int, int]) -> "Region":
+        """On a slide whose scanned area starts at this (x, y) of the whole plane."""
+        if self.origin == "bounds":
+            return self
+        include, exclude = (
+            tuple(affinity.translate(area, -corner[0], -corner[1]) for area in areas)
+            for areas in (self.include, self.exclude)
+        )
+        return Region(include, exclude, "bounds", self.names)
 
     def to_geojson(self) -> dict[str, Any]:
-        features = [
-            {
-                "type": "Feature",
-                "geometry": mapping(geometry),
-                "properties": {"objectType": "annotation", "classification": {"name": name}},
-            }
-            for name, geometries in (("Include", self.include), ("Exclude", self.exclude))
-            for geometry in geometries
-        ]
-        return {"type": "FeatureCollection", "features": features}
+        features = []
+        for index, (geometry, name) in enumerate(self.named()):
+            role = "Include" if index < len(self.include) else "Exclude"
+            classification = {"name": f"{role}: {name}" if name else role}
+            properties = {"objectType": "annotation", "classification": classification}
+            features.append(
+                {"type": "Feature", "geometry": mapping(geometry), "properties": properties}
+            )
+        about = {OUR_MEMBER: {"origin": self.origin}} if self.origin == "plane" else {}
+        return {"type": "FeatureCollection", **about, "features": features}
 
     def on(self, bounds: Box) -> shapely.Geometry:
         """What counts of a slide with these bounds."""
@@ -85,43 +122,25 @@ class Region:
         return unions
 
 
-def read_region(path: str | Path, excluding: tuple[str, ...] = ()) -> Region:
-    """The annotations of a GeoJSON file, as QuPath exports them."""
-    try:
-        region = Region.from_geojson(json.loads(Path(path).read_bytes()), excluding)
-    except OSError as error:
-        raise RadhicalError(f"{path}: cannot be read ({error.strerror}). Check it.") from error
-    except (ValueError, KeyError, TypeError, AttributeError, shapely.errors.ShapelyError) as error:
-        raise RadhicalError(f"{path}: this is not GeoJSON ({error}). Export it again.") from error
-    if not (region.include or region.exclude):
-        raise RadhicalError(f"{path}: it outlines no area. Export annotations with closed shapes.")
-    return region
+def read_region(path: str | Path, origin: Origin | None = None) -> Region:
+    """The outlines in QuPath's GeoJSON, or in ImageScope's or ASAP's XML."""
+    return _read(path, origin, ())
 
 
-def read_tumour_region(path: str | Path) -> Region:
+def read_tumour_region(path: str | Path, origin: Origin | None = None) -> Region:
     """Like `read_region`, but what is classed as other than invasive tumour is left out."""
-    return read_region(path, _NOT_TUMOUR)
+    return _read(path, origin, NOT_TUMOUR)
+
+
+def _read(path: str | Path, origin: Origin | None, excluding: tuple[str, ...]) -> Region:
+    region = Region.of(read_annotations(path, origin), excluding)
+    if not (region.include or region.exclude):
+        raise RadhicalError(
+            f"{path}: it outlines no area. Export annotations with closed shapes; "
+            "cells are imported with --detections."
+        )
+    return region
 
 
 def rectangle(box: Box) -> shapely.Geometry:
     return shapely.box(box.left, box.top, box.right, box.bottom)
-
-
-def _valid(geometry: shapely.Geometry) -> shapely.Geometry:
-    return shapely.make_valid(geometry, method="structure", keep_collapsed=False)
-
-
-def _areas(node: Any) -> Iterator[tuple[str, shapely.Geometry]]:
-    """Each annotation that encloses something, with the name of its class."""
-    if isinstance(node, list) or "features" in node:
-        for child in node if isinstance(node, list) else node["features"]:
-            yield from _areas(child)
-        return
-    properties = node.get("properties") or {}
-    kind = properties.get("objectType") or properties.get("object_type") or node.get("id")
-    if kind in _CELL_OBJECTS or not node.get("geometry", node):
-        return
-    geometry = shape(node.get("geometry", node))
-    if shapely.get_dimensions(geometry) == 2 and (valid := _valid(geometry)).area:
-        named = properties.get("classification") or properties.get("name") or ""
-        yield named if isinstance(named, str) else named.get("name") or named["names"][0], valid

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from napari_radhical.errors import SlideError
 from napari_radhical.geometry import Box
-from napari_radhical.slides.images import Rgb
+from napari_radhical.slides.images import WHITE, Rgb
 from napari_radhical.slides.slide import Slide
 
 _PATCH_PX = 256
@@ -29,7 +29,14 @@ def coarse_pixels(slide: Slide, patch_count: int = 24) -> Rgb:
     level = slide.levels[-1]
     boxes = spread(list(level.bounds.tiles(_PATCH_PX, _PATCH_PX)), patch_count)
     patches = [level.read(box.clipped(level.bounds))[::4, ::4].reshape(-1, 3) for box in boxes]
-    return np.concatenate(patches)
+    return _scanned(slide, np.concatenate(patches))
+
+
+def _scanned(slide: Slide, pixels: Rgb) -> Rgb:
+    """Gaps are whiter than glass, and would pass for the white point."""
+    if not slide.has_gaps or not (is_scanned := pixels.min(axis=1) < WHITE).any():
+        return pixels
+    return np.asarray(pixels[is_scanned])
 
 
 def tissue_share(slide: Slide, boxes: list[Box]) -> NDArray[np.float64]:
@@ -55,7 +62,7 @@ def tissue_pixels(slide: Slide, mpp: float, patch_count: int = 16) -> Rgb:
         boxes = [box for box, s in zip(boxes, shares, strict=True) if s >= shares.max() / 2]
     skip = 2 if len(boxes) > 2 else 1
     patches = [image.read(box)[::skip, ::skip] for box in spread(boxes, patch_count)]
-    return np.concatenate([patch.reshape(-1, 3) for patch in patches])
+    return _scanned(slide, np.concatenate([patch.reshape(-1, 3) for patch in patches]))
 
 
 def require_brightfield(slide: Slide) -> None:

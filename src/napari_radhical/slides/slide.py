@@ -17,7 +17,17 @@ if TYPE_CHECKING:
     from dask.array import Array
 
 LARGEST_SIDE_PX = 1_000_000
+NOT_RGB = "it is not an RGB image"
+SEVERAL_PLANES = "it holds several planes or channels; export one as RGB"
+SEVERAL_SCANS = "it holds several scans; export each to a file of its own"
 _SAME_SCALE = 1e-6
+
+
+def check_size(height: int, width: int) -> None:
+    if max(height, width) > LARGEST_SIDE_PX:
+        raise SlideError(f"it claims a side of over {LARGEST_SIDE_PX:,} pixels, the limit.")
+    if not height * width:
+        raise ValueError("it has no pixels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +40,9 @@ class Slide:
     format: str
     path: Path | None = None
     view_only_because: str | None = None
+    has_gaps: bool = False  # whether pure white may stand for what was never scanned
+    origin: tuple[int, int] = (0, 0)  # (x, y) of the scanned area on the scanner's whole plane
+    note: str | None = None  # what is odd about the file, though it can be analysed
     _resampled: dict[float, LazyImage] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -62,7 +75,17 @@ class Slide:
 
     def info(self) -> dict[str, Any]:
         names = ("width", "height", "mpp", "downsamples", "format")
-        return {name: getattr(self, name) for name in names}
+        remarks = {
+            "origin": any(self.origin) and self.origin,
+            "view_only_because": self.view_only_because,
+            "note": self.note,
+        }
+        return {n: getattr(self, n) for n in names} | {n: v for n, v in remarks.items() if v}
+
+    def unread_in(self, box: Box) -> dict[Box, str]:
+        """The damaged level-0 tiles that reading has met there, each with the cause."""
+        unread = self.levels[0].unread.copy()
+        return {tile: cause for tile, cause in sorted(unread.items()) if tile.clipped(box).area}
 
     def with_mpp(self, mpp: float) -> "Slide":
         return replace(self, mpp=mpp)

@@ -1,39 +1,35 @@
-"""SVS, OME-TIFF and pyramidal or plain TIFF, decoded a tile or a strip at a time."""
+"""SVS, NDPI, OME-TIFF and pyramidal or plain TIFF, decoded a tile or a strip at a time."""
 
 import math
 import weakref
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tifffile
-from numpy.typing import NDArray
-from tifffile import PHOTOMETRIC
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from napari_radhical.errors import SlideError
 from napari_radhical.geometry import Box
 from napari_radhical.slides.formats import name_without_suffixes
-from napari_radhical.slides.images import WHITE, LazyImage, Rgb, WholeImage, over_white
-from napari_radhical.slides.pixel_size import tiff_mpp
-from napari_radhical.slides.slide import LARGEST_SIDE_PX, Slide
+from napari_radhical.slides.images import WHITE, Rgb
+from napari_radhical.slides.pixel_size import magnification_conflict, tiff_magnification, tiff_mpp
+from napari_radhical.slides.slide import NOT_RGB, SEVERAL_PLANES, SEVERAL_SCANS, Slide, check_size
+from napari_radhical.slides.stored import Samples, StoredLevel, as_pyramid, to_rgb
+from napari_radhical.slides.strips import cache_friendly
 
 # The label can show the patient's name, so these must never be taken for tissue.
 _SIDE_IMAGES = ("label", "macro", "thumbnail", "overview", "map")
-_LARGEST_CACHED_PX = 16_000_000
-_LARGEST_SEGMENT_PX = 500_000_000
-_RAW_ROWS = 32
+_RAW_CHUNK_SHAPE = (64, 4096)
 
 
 class _Source:
     """Held by every level, so that the file closes when the last of them goes."""
 
-    def __init__(self, file: tifffile.TiffFile, path: Path) -> None:
-        self.path = path
+    def __init__(self, file: tifffile.TiffFile) -> None:
         file.filehandle.set_lock(True)
         weakref.finalize(self, file.close)
 
 
-class TiffLevel(LazyImage):
+class TiffLevel(StoredLevel):
     """One page, or three that each hold a colour."""
 
     def __init__(self, pages: list[tifffile.TiffPage], source: _Source) -> None:
@@ -44,38 +40,43 @@ class TiffLevel(LazyImage):
         if page.is_tiled:
             chunk_shape = page.tilelength, page.tilewidth
         else:
-            chunk_shape = _RAW_ROWS if self._raw else page.rowsperstrip, page.imagewidth
+            chunk_shape = _RAW_CHUNK_SHAPE if self._raw else (page.rowsperstrip, page.imagewidth)
         super().__init__(page.imagelength, page.imagewidth, chunk_shape)
         self._decode = page.decode
-        self.full_scale = float(2**page.bitspersample - 1)
+        self.omits_glass = not page.parent.is_svs
 
-    def samples(self, cell: Box) -> NDArray[Any] | None:
-        """The cell as stored, (rows, columns, samples); None if it was never scanned."""
-        try:
-            planes = [
-                self._segment(page, plane, cell)
-                for page in self._pages
-                for plane in range(self._key.shaped[0])
-            ]
-        except (ValueError, RuntimeError, OSError, IndexError) as error:
-            raise SlideError(
-                f"{self._source.path}: the pixels near x {cell.left}, y {cell.top} of the "
-                f"{self.bounds.right}×{self.bounds.bottom} level cannot be read ({error}). "
-                "Copy or scan the slide again."
-            ) from error
+    def samples(self, cell: Box) -> Samples | None:
+        read = self._raw_rows if self._raw else self._segment
+        planes = [
+            read(page, plane, cell) for page in self._pages for plane in range(self._key.shaped[0])
+        ]
         present = [plane for plane in planes if plane is not None]
         if len(present) < len(planes):
             return None
         return present[0] if len(present) == 1 else np.dstack(present)
 
-    def _segment(self, page: tifffile.TiffPage, plane: int, cell: Box) -> NDArray[Any] | None:
+    def to_rgb(self, samples: Samples) -> Rgb:
+        page = self._key
+        if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+            palette = page.colormap.T
+            colours = np.asarray(palette >> 8 * (palette.max() > WHITE), np.uint8)
+            return colours.take(samples[..., 0], axis=0)
+        if EXTRASAMPLE.ASSOCALPHA in page.extrasamples and samples.shape[2] == 4:
+            colour, alpha = (to_rgb(p, self.full_scale) for p in np.split(samples, [3], axis=2))
+            return np.minimum(colour, alpha) + (WHITE - alpha)
+        return super().to_rgb(samples if any(page.extrasamples) else samples[..., :3])
+
+    def _raw_rows(self, page: tifffile.TiffPage, plane: int, cell: Box) -> Samples:
+        (height, width), cell = self.bounds.shape, cell.clipped(self.bounds)
+        dtype = np.dtype(self._key.dtype).newbyteorder(page.parent.byteorder)
+        pixel_bytes = self._key.shaped[-1] * dtype.itemsize
+        rows = plane * height + np.arange(cell.top, cell.bottom)
+        starts = page.dataoffsets[0] + (rows * width + cell.left) * pixel_bytes
+        stored = b"".join(self._bytes(at, cell.shape[1] * pixel_bytes) for at in starts.tolist())
+        return np.frombuffer(stored, dtype).reshape(*cell.shape, -1)
+
+    def _segment(self, page: tifffile.TiffPage, plane: int, cell: Box) -> Samples | None:
         (height, width), (rows, columns) = self.bounds.shape, self.chunk_shape
-        if self._raw:
-            shape = (cell.clipped(self.bounds).shape[0], width, self._key.shaped[-1])
-            dtype = np.dtype(self._key.dtype).newbyteorder(page.parent.byteorder)
-            row_bytes = width * shape[2] * dtype.itemsize
-            start = page.dataoffsets[0] + (plane * height + cell.top) * row_bytes
-            return np.frombuffer(self._bytes(start, shape[0] * row_bytes), dtype).reshape(shape)
         row = plane * math.ceil(height / rows) + cell.top // rows
         index = row * math.ceil(width / columns) + cell.left // columns
         if not (page.dataoffsets[index] and page.databytecounts[index]):
@@ -92,57 +93,56 @@ class TiffLevel(LazyImage):
             handle.seek(offset)
             return handle.read(count)
 
-    def _load(self, cell: Box) -> Rgb:
-        samples = self.samples(cell)
-        if samples is None:
-            return np.full((*cell.shape, 3), WHITE, np.uint8)
-        if self._key.photometric == PHOTOMETRIC.PALETTE and self._key.colormap is not None:
-            palette = self._key.colormap.T
-            colours = np.asarray(palette >> 8 * (palette.max() > WHITE), np.uint8)
-            return colours.take(samples[..., 0], axis=0)
-        if samples.dtype != np.uint8:
-            samples = np.rint(samples * (WHITE / self.full_scale)).clip(0, WHITE).astype(np.uint8)
-        if samples.shape[2] < 3:
-            return np.repeat(samples[..., :1], 3, axis=2)
-        if samples.shape[2] == 4 and any(self._key.extrasamples):
-            return over_white(samples[..., :3], samples[..., 3:])
-        return samples[..., :3]
-
 
 def open_tiff(path: Path) -> Slide:
     file = tifffile.TiffFile(path)
     try:
-        return _slide_in(file, path)
+        if not _needs_openslide(file):
+            return _slide_in(file, path)
     except BaseException:
         file.close()
         raise
+    file.close()
+    from napari_radhical.slides.vendors import open_with_openslide
+
+    return open_with_openslide(path)
+
+
+def _needs_openslide(file: tifffile.TiffFile) -> bool:
+    """For tiles that overlap or are padded, scans placed on a plane, and a stack's focal plane."""
+    if not file.pages:
+        raise ValueError("it holds no image")
+    check_size(file.pages.first.imagelength, file.pages.first.imagewidth)
+    is_stack = file.is_ndpi and len(file.series[0]) > 1
+    is_ventana = b"iScan" in bytes(file.pages.first.tags.valueof("XMP", b""))
+    return bool(is_ventana or file.is_bif or file.is_scn or file.is_philips or is_stack)
 
 
 def _slide_in(file: tifffile.TiffFile, path: Path) -> Slide:
     scans = [s for s in file.series if not (s.name or "").lower().startswith(_SIDE_IMAGES)]
+    # Where a scan is in tiles, what is in strips is a side image that lacks its name.
+    scans = [series for series in scans if series.keyframe.is_tiled] or scans
     if not scans:
         raise ValueError("it holds no image")
     scan = max(scans, key=_pixel_count)
-    page = scan.keyframe
-    if max(page.imagelength, page.imagewidth) > LARGEST_SIDE_PX:
-        raise SlideError(f"{path}: it claims a side of over {LARGEST_SIDE_PX:,} pixels, the limit.")
-    source = _Source(file, path)
-    levels: list[TiffLevel] = []
-    for series in scan.levels:
-        level = TiffLevel(_colour_pages(series, file.filehandle.size), source)
-        if not levels or _is_reduction(level.bounds, levels[-1].bounds):
-            levels.append(level)
-    if page.dtype != np.uint8:
-        full_scale = _full_scale(levels[-1])
-        for level in levels:
-            level.full_scale = full_scale
+    page, source = scan.keyframe, _Source(file)
+    check_size(page.imagelength, page.imagewidth)
+    stored = [
+        TiffLevel(_colour_pages(series), source)
+        for series in scan.levels
+        if series.keyframe.is_tiled >= page.is_tiled
+    ]
+    mpp = tiff_mpp(file, page, file.series.index(scan))
+    kinds = {"svs": file.is_svs, "ndpi": file.is_ndpi, "ome-tiff": file.is_ome, "tiff": True}
     return Slide(
         name=name_without_suffixes(path),
-        levels=tuple(_whole_if_unchunked(level) for level in levels),
-        mpp=tiff_mpp(file, page, file.series.index(scan)),
-        format="svs" if file.is_svs else "ome-tiff" if file.is_ome else "tiff",
+        levels=tuple(map(cache_friendly, as_pyramid(stored, page.dtype != np.uint8))),
+        mpp=mpp,
+        format=next(name for name, holds in kinds.items() if holds),
         path=path,
         view_only_because=_why_view_only(scan, scans),
+        has_gaps=any(page.extrasamples) or not all(page.databytecounts),
+        note=magnification_conflict(mpp, tiff_magnification(page)),
     )
 
 
@@ -150,48 +150,35 @@ def _pixel_count(series: tifffile.TiffPageSeries) -> int:
     return series.keyframe.imagelength * series.keyframe.imagewidth
 
 
-def _colour_pages(series: tifffile.TiffPageSeries, file_bytes: int) -> list[tifffile.TiffPage]:
+def _colour_pages(series: tifffile.TiffPageSeries) -> list[tifffile.TiffPage]:
     one_colour_each = len(series) == 3 and series.keyframe.samplesperpixel == 1
     pages = [series[index] for index in range(3 if one_colour_each else 1)]
     complete = [page.aspage() for page in pages if page is not None]
-    ends = (max(map(sum, zip(p.dataoffsets, p.databytecounts, strict=True))) for p in complete)
-    if len(complete) < len(pages) or max(ends) > file_bytes:
+    if len(complete) < len(pages) or not all(map(_is_all_there, complete)):
         raise ValueError("it is cut short")
     return complete
 
 
-def _is_reduction(level: Box, finer: Box) -> bool:
-    (rows, columns), (height, width) = level.shape, finer.shape
-    return columns < width and abs(rows - columns * height / width) <= 2 * max(1, height / width)
+def _is_all_there(page: tifffile.TiffPage) -> bool:
+    end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+    return end <= page.parent.filehandle.size and len(page.dataoffsets) >= math.prod(page.chunked)
 
 
-def _full_scale(level: TiffLevel) -> float:
-    """Cameras keep 10 to 14 bits in 16-bit words, and glass shows how many are in use."""
-    cells = list(level.bounds.tiles(*level.chunk_shape))
-    samples = (level.samples(cell) for cell in cells[:: len(cells) // 32 + 1])
-    brightest = max((float(s[..., :3].max()) for s in samples if s is not None), default=0.0)
-    return next((2**n - 1 for n in (1, 8, 10, 12, 14, 16) if brightest < 2**n), brightest)
-
-
-def _whole_if_unchunked(level: TiffLevel) -> LazyImage:
-    """Segments too large for the shared cache would be decoded again for every read."""
-    if math.prod(level.chunk_shape) <= _LARGEST_CACHED_PX:
-        return level
-    if level.bounds.area > _LARGEST_SEGMENT_PX:
-        raise ValueError("it is over 500 megapixels and not stored in tiles")
-    return WholeImage(*level.bounds.shape, level.read_uncached)
-
-
-def _why_view_only(scan: tifffile.TiffPageSeries, scans: list[Any]) -> str | None:
+def _why_view_only(
+    scan: tifffile.TiffPageSeries, scans: list[tifffile.TiffPageSeries]
+) -> str | None:
     page = scan.keyframe
     colours = len(scan) * page.samplesperpixel
     is_rgb = page.photometric == PHOTOMETRIC.RGB or (
         page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7)
     )
+    is_three_channels = colours == 3 and (
+        len(scan) == 3 or page.photometric == PHOTOMETRIC.MINISBLACK
+    )
     if len(scan) > 1 and not (colours == 3 and "C" in scan.axes):
-        return "it holds several planes or channels; export one as RGB"
-    if not (is_rgb or page.photometric == PHOTOMETRIC.PALETTE or len(scan) == colours == 3):
-        return "it is not an RGB image"
+        return SEVERAL_PLANES
+    if not (is_rgb or page.photometric == PHOTOMETRIC.PALETTE or is_three_channels):
+        return NOT_RGB
     if any(other is not scan and _pixel_count(other) > _pixel_count(scan) / 3 for other in scans):
-        return "it holds several scans; export each to a file of its own"
+        return SEVERAL_SCANS
     return None

@@ -36,6 +36,7 @@ class Crops:
     known: Tensor  # whether the annotation can be trusted here
     off_field: Tensor  # where the crop reaches past its field
     id_count: int  # more than any id
+    classes: Tensor | None  # of each pixel, if the fields have class masks
 
     def per_nucleus(self, table: Tensor) -> Tensor:
         """A (crops, id_count) table as an image: each territory shows its nucleus's entry."""
@@ -114,6 +115,8 @@ class CropSource:
         self._starts = torch.tensor(np.cumsum([0, *map(len, colours)]), device=device)
         self._weights = _sampling_weights(fields).to(device)
         self._id_count = int(self._territories.abs().max()) + 1
+        masks = [field.classes.ravel() for field in fields if field.classes is not None]
+        self._classes = torch.from_numpy(np.concatenate(masks)).to(device) if masks else None
 
     def random(self, count: int, side_px: int, zoom: tuple[float, float]) -> Crops:
         chosen = torch.multinomial(self._weights, count, replacement=True)
@@ -165,7 +168,8 @@ class CropSource:
 
         columns = column(x.floor()), column(x.floor() + 1)
         planes = along(row(y.floor())).lerp_(along(row(y.floor() + 1)), y - y.floor()).contiguous()
-        territory = self._territories[row(y.round()) + column(x.round())]
+        nearest = row(y.round()) + column(x.round())
+        territory = self._territories[nearest]
         inside = (y >= -0.5) & (y < height - 0.5) & (x >= -0.5) & (x < width - 0.5)
         white = constants[:, 4:7]
         return Crops(
@@ -178,4 +182,5 @@ class CropSource:
             known=(territory > 0) | ~inside,
             off_field=~inside,
             id_count=self._id_count,
+            classes=None if self._classes is None else self._classes[nearest].long() * inside,
         )

@@ -17,6 +17,7 @@ from napari_radhical.training.manifest import Entry, Split, read_manifest
 
 LARGEST_FIELD_MEGAPIXELS = 64
 _MASK_FOLDERS = ("labels", "masks")
+_AUTHORS_IMAGE, _AUTHORS_MASK = "_original", "_mask"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,58 +31,122 @@ class Field:
     mpp: float
     exhaustive: bool = True
     known: NDArray[np.bool_] | None = None  # if given, nothing else is learnt from or judged
+    classes: NDArray[np.uint8] | None = None  # of each pixel, for a LadderNet
+    patient: str | None = None
 
     def as_slide(self) -> Slide:
         return Slide.from_array(self.image, self.mpp, self.name)
 
 
-def read_fields(folders: Sequence[Path], split: Split, mpp: float | None = None) -> list[Field]:
+class DataSet:
+    """A folder with images/ and their references beside it, or one in the paper's own layout."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        flat = files_by_name(folder) if not (folder / "images").is_dir() else {}
+        self.images = _ending_in(flat, _AUTHORS_IMAGE) or files_by_name(folder / "images")
+        self.masks = _ending_in(flat, _AUTHORS_MASK) or next(
+            filter(None, (files_by_name(folder / name) for name in _MASK_FOLDERS)), {}
+        )
+        self.class_masks = files_by_name(folder / "classes")
+        if not self.images:
+            raise RadhicalError(
+                f"{folder}: it needs a folder images, and a folder labels beside it; "
+                "or pairs of <name>_original.tif and <name>_mask.png."
+            )
+        manifest = folder / "manifest.csv"
+        listed = (
+            read_manifest(manifest) if manifest.exists() else [Entry(id=n) for n in self.images]
+        )
+        self.entries = list(map(_as_the_authors_mark, listed)) if flat else listed
+        if unlisted := sorted(self.images.keys() - {entry.id for entry in self.entries}):
+            raise RadhicalError(f"{manifest}: it has no row for the image {unlisted[0]}. Add one.")
+
+    def file(self, files: dict[str, Path], entry: Entry, kind: str) -> Path:
+        if entry.id not in files:
+            raise RadhicalError(f"{self.folder}: the field {entry.id} has no {kind}. Add it.")
+        return files[entry.id]
+
+    def slide(self, entry: Entry, mpp: float | None) -> Slide:
+        return open_slide(self.file(self.images, entry, "image"), entry.mpp or mpp)
+
+    def field(self, entry: Entry, mpp: float | None, membrane_class: int | None = None) -> Field:
+        """Without labels, the nuclei are the connected parts of each class but the membrane."""
+        if not (self.masks or self.class_masks):
+            raise RadhicalError(f"{self.folder}: it needs a folder labels beside its images.")
+        slide, classes = self.slide(entry, mpp), None
+        if slide.width * slide.height > LARGEST_FIELD_MEGAPIXELS * 1e6:
+            raise RadhicalError(
+                f"{slide.source}: a training field may have {LARGEST_FIELD_MEGAPIXELS} "
+                "megapixels at most. Cut it into smaller ones."
+            )
+        if self.class_masks:
+            path = self.file(self.class_masks, entry, "class mask")
+            classes = read_mask(path, slide).clip(max=255).astype(np.uint8)
+        if self.masks or classes is None:
+            labels = numbered_from_one(read_mask(self.file(self.masks, entry, "mask"), slide))
+            labels = np.asarray(label(labels)[0], np.int32) if labels.max() == 1 else labels
+        else:
+            parts = [
+                label(classes == c)[0] for c in np.unique(classes) if c not in (0, membrane_class)
+            ]
+            labels = np.zeros(classes.shape, np.int32)
+            for part in parts:
+                labels += np.where(part > 0, part + labels.max(), 0)
+        image = slide.read(slide.bounds)
+        if unread := slide.unread_in(slide.bounds):
+            raise RadhicalError(
+                f"{slide.source}: part of it cannot be read ({min(unread.values())})."
+            )
+        return Field(
+            *(entry.id, str(self.folder), image, labels, slide.analysable_mpp(), entry.exhaustive),
+            classes=classes,
+            patient=entry.patient,
+        )
+
+
+def read_fields(
+    folders: Sequence[Path],
+    split: Split,
+    mpp: float | None = None,
+    membrane_class: int | None = None,
+) -> list[Field]:
     """The fields of one split. `mpp` serves those for which the manifest gives no pixel size."""
-    fields = [field for folder in folders for field in _read_folder(folder, split, mpp)]
+    fields = [
+        data_set.field(entry, mpp, membrane_class)
+        for data_set in map(DataSet, folders)
+        for entry in data_set.entries
+        if entry.split == split
+    ]
     if not fields:
         names = ", ".join(map(str, folders))
         raise RadhicalError(f"{names}: no field is in the {split} split. Check manifest.csv.")
     return fields
 
 
-def _read_folder(folder: Path, split: Split, mpp: float | None) -> list[Field]:
-    mask_folder = next((folder / n for n in _MASK_FOLDERS if (folder / n).is_dir()), None)
-    if mask_folder is None or not (folder / "images").is_dir():
-        raise RadhicalError(f"{folder}: it needs a folder images, and a folder labels beside it.")
-    images, masks = _by_name(folder / "images"), _by_name(mask_folder)
-    manifest = folder / "manifest.csv"
-    entries = read_manifest(manifest) if manifest.exists() else [Entry(id=name) for name in images]
-    if unlisted := sorted(images.keys() - {entry.id for entry in entries}):
-        raise RadhicalError(f"{manifest}: it has no row for the image {unlisted[0]}. Add one.")
-    fields = []
-    for entry in (entry for entry in entries if entry.split == split):
-        for files, kind in ((images, "image"), (masks, "mask")):
-            if entry.id not in files:
-                raise RadhicalError(f"{folder}: the field {entry.id} has no {kind}. Add it.")
-        slide = open_slide(images[entry.id], entry.mpp or mpp)
-        if slide.width * slide.height > LARGEST_FIELD_MEGAPIXELS * 1e6:
-            raise RadhicalError(
-                f"{images[entry.id]}: a training field may have {LARGEST_FIELD_MEGAPIXELS} "
-                "megapixels at most. Cut it into smaller ones."
-            )
-        labels = _read_mask(masks[entry.id], (slide.height, slide.width))
-        image = slide.read(slide.bounds)
-        fields.append(
-            Field(entry.id, str(folder), image, labels, slide.analysable_mpp(), entry.exhaustive)
-        )
-    return fields
-
-
-def _by_name(folder: Path) -> dict[str, Path]:
+def files_by_name(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for path in images_in(folder):
+    for path in images_in(folder) if folder.is_dir() else ():
         if (other := files.setdefault(name_without_suffixes(path), path)) != path:
             raise RadhicalError(f"{path}: {other.name} has the same name. Remove one of them.")
     return files
 
 
-def _read_mask(path: Path, shape: tuple[int, int]) -> NDArray[np.int32]:
-    """Instance ids, or a binary mask whose connected parts are the nuclei."""
+def _ending_in(files: dict[str, Path], end: str) -> dict[str, Path]:
+    return {name.removesuffix(end): path for name, path in files.items() if name.endswith(end)}
+
+
+def _as_the_authors_mark(entry: Entry) -> Entry:
+    """Only some nuclei of each image, whose name starts with its patient's number."""
+    name = entry.id.removesuffix(_AUTHORS_IMAGE)
+    usual = {"exhaustive": False, "patient": name.split("_")[0]}
+    return entry.changed(
+        id=name, **{n: v for n, v in usual.items() if n not in entry.model_fields_set}
+    )
+
+
+def read_mask(path: Path, slide: Slide) -> NDArray[np.int64]:
+    """Its values; a colour that is not grey counts as one number."""
     try:
         with Image.open(path) as file:
             if file.format == "JPEG":
@@ -91,11 +156,13 @@ def _read_mask(path: Path, shape: tuple[int, int]) -> NDArray[np.int32]:
     except OSError as error:
         raise RadhicalError(f"{path}: the mask cannot be read ({error}). Save it again.") from error
     if values.ndim == 3:
-        values = values @ np.array([1, 1 << 8, 1 << 16])
-    if values.shape != shape:
-        raise RadhicalError(f"{path}: the mask is {values.shape}, but its image is {shape}.")
-    labels = numbered_from_one(values)
-    return np.asarray(label(values)[0], np.int32) if labels.max() == 1 else labels
+        is_grey = (values == values[..., :1]).all()
+        values = values[..., 0] if is_grey else values @ np.array([1, 1 << 8, 1 << 16])
+    if values.shape != slide.bounds.shape:
+        raise RadhicalError(
+            f"{path}: the mask is {values.shape}, but its image is {slide.bounds.shape}."
+        )
+    return values.astype(np.int64)
 
 
 def numbered_from_one(ids: NDArray[np.generic]) -> NDArray[np.int32]:

@@ -1,6 +1,6 @@
 """A new model from what people have reviewed and corrected."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,9 @@ from napari_radhical.networks.model import Model, load_model
 from napari_radhical.results.result import Result, open_result
 from napari_radhical.slides.opening import open_slide
 from napari_radhical.slides.regions import Region
+from napari_radhical.slides.sampling import spread
 from napari_radhical.slides.slide import Slide
+from napari_radhical.training.crops import trusted_pixels
 from napari_radhical.training.fields import Field, numbered_from_one
 from napari_radhical.training.loop import train
 from napari_radhical.training.recipe import FINE_TUNING, Recipe
@@ -25,6 +27,7 @@ from napari_radhical.training.tuning import FieldJudge
 _FIELD_UM = 256
 _CONTEXT_UM = 24
 _HELD_BACK_EVERY = 4
+_MOST_IMPORTED_FIELDS = 100
 
 
 class Gain(NamedTuple):
@@ -86,6 +89,24 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
                     known=is_known,
                 )
             )
+    return fields + (_imported_fields(result, slide, by_tile) if result.is_imported else [])
+
+
+def _imported_fields(result: Result, slide: Slide, taken: Collection[Box]) -> list[Field]:
+    """Imported nuclei are the truth, but nothing says that they are all the nuclei there."""
+    side, cells = round(_FIELD_UM / result.mpp), result.columns
+    places = np.column_stack([cells[axis][result.in_region] // side for axis in "yx"])
+    tiles = [Box.pixel(*place).scaled(side) for place in np.unique(places, axis=0)]
+    fields = []
+    for tile in spread([tile for tile in tiles if tile not in taken], _MOST_IMPORTED_FIELDS):
+        box = tile.clipped(result.bounds)
+        name, labels = (
+            f"{slide.name} at {box.left}, {box.top}",
+            numbered_from_one(result.labels(box)),
+        )
+        if labels.any() and not any(box.clipped(unread).area for unread in result.unread):
+            field = Field(name, str(result.folder), slide.read(box), labels, result.mpp, False)
+            fields.append(replace(field, known=trusted_pixels(field)))
     return fields
 
 
@@ -118,13 +139,16 @@ def _truth(result: Result, box: Box) -> tuple[NDArray[np.int64], NDArray[np.bool
     return np.where(drawn > 0, drawn, ids), (known > 0) | (drawn > 0)
 
 
+def is_reviewed(field: Field) -> bool:
+    """Whether enough of it is known to judge a model by."""
+    if field.known is None or not field.labels.any():
+        return field.exhaustive and bool(field.labels.any())
+    return bool(field.known.mean() > 0.5) or not field.exhaustive
+
+
 def hold_back(fields: Sequence[Field]) -> tuple[list[Field], list[Field]]:
     """Fields to learn from, and about a quarter of the reviewed area to judge by."""
-    reviewed = [
-        f
-        for f in fields
-        if f.labels.any() and (f.exhaustive if f.known is None else f.known.mean() > 0.5)
-    ]
+    reviewed = list(filter(is_reviewed, fields))
     if not reviewed:
         raise RadhicalError("Mark an area with nuclei as reviewed first: the gain is judged there.")
     others = [field for field in fields if field not in reviewed]

@@ -17,7 +17,7 @@ from napari_radhical.training.randomness import (
 )
 
 # Optical density in R, G and B of haematoxylin, eosin and what neither explains.
-_HE_VECTORS = ((0.65, 0.70, 0.29), (0.22, 0.80, 0.56), (0.32, -0.60, 0.73))
+HE_VECTORS = ((0.65, 0.70, 0.29), (0.22, 0.80, 0.56), (0.32, -0.60, 0.73))
 _TO_LUMA_CHROMA = ((0.299, 0.587, 0.114), (-0.169, -0.331, 0.5), (0.5, -0.419, -0.081))
 _BLUR_RADIUS_PX = 7
 
@@ -49,7 +49,7 @@ def blur(images: Tensor, sigma_px: Tensor) -> Tensor:
 def vary_he(crops: Crops) -> Tensor:
     """Optical density with other amounts and hues of haematoxylin and eosin."""
     od = crops.od
-    vectors, unmix = _matrix(_HE_VECTORS, od.device)
+    vectors, unmix = _matrix(HE_VECTORS, od.device)
     amounts = log_uniform(od, 0.65, 1.5, 3) * log_uniform(od, 0.6, 1.35)
     hues = vectors + uniform(od, 0, 0.09)[..., 0] * torch.randn(len(od), 3, 3, device=od.device)
     return _mix_channels(od, unmix @ (amounts[..., 0] * hues))

@@ -1,5 +1,6 @@
 """Training a cascade from annotated fields."""
 
+import hashlib
 import json
 import math
 import time
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from napari_radhical.errors import RadhicalError
-from napari_radhical.networks.card import Card
+from napari_radhical.networks.card import FORMAT_VERSION, MEMBRANE, Card
 from napari_radhical.networks.dense import ConvUnit
 from napari_radhical.networks.devices import choose_device
 from napari_radhical.networks.model import Model, build_networks, prepare, save_model
@@ -23,18 +24,12 @@ from napari_radhical.training.checkpoints import (
     restore_checkpoint,
     save_checkpoint,
 )
-from napari_radhical.training.crops import CropSource
 from napari_radhical.training.fields import Field
-from napari_radhical.training.imaging import photograph, vary_he
-from napari_radhical.training.losses import cascade_loss
-from napari_radhical.training.recipe import MEMBRANE_NETWORK, Recipe
+from napari_radhical.training.lessons import LESSONS
+from napari_radhical.training.recipe import INTENSITY_NETWORK, MEMBRANE_NETWORK, Recipe
 from napari_radhical.training.replay import Replayed
-from napari_radhical.training.restaining import random_staining, restain
-from napari_radhical.training.targets import LevelBatch, level_batches, membrane_batch
 from napari_radhical.training.triton_guard import prepare_optimisers
 
-_CROP_PX = 320
-_ZOOM = {"he": (0.75, 1.35), "ihc": (0.72, 1.75)}
 _CHECKPOINT_EVERY_S = 30
 _REPORT_EVERY_S = 0.5
 _WARM_UP_SHARE = 0.03
@@ -59,7 +54,8 @@ def train(
     target = choose_device(device)
     torch.manual_seed(recipe.seed)
     card = _card(out.stem, fields, recipe, start)
-    networks = build_networks(card.specs)
+    _check_class_masks(fields, card, recipe)
+    networks = build_networks(card)
     together = nn.ModuleList(networks)
     units = [module for module in together.modules() if isinstance(module, ConvUnit)]
     if start:
@@ -67,27 +63,30 @@ def train(
     else:
         for unit in units:
             unit.norm = nn.BatchNorm2d(unit.conv.out_channels, momentum=0.03)
-    optimiser = _optimiser(prepare(together, target), recipe)
+    optimiser = _optimiser(prepare(together, target), recipe, card)
 
-    run = json.dumps([recipe.model_dump(), [f.name for f in fields], start and start.sha256])
+    run = _description(fields, recipe, start)
     checkpoint = checkpoint_path(out)
     done = restore_checkpoint(checkpoint, run, together, optimiser)
     torch.manual_seed(recipe.seed + done)
-    source = CropSource(fields, target)
+    lessons = LESSONS[card.method](fields, recipe, card, target)
+    is_paper = card.method == "paper"  # AdaGrad sets its own pace: no schedule, no clipping.
 
     def learn() -> Tensor:
         optimiser.zero_grad()
-        loss = cascade_loss(networks, random_batch(source, recipe, card))
+        loss = lessons.loss(networks)
         torch.autograd.backward(loss)
-        nn.utils.clip_grad_norm_(together.parameters(), 2.0)
+        if not is_paper:
+            nn.utils.clip_grad_norm_(together.parameters(), 2.0)
         optimiser.step()
         return loss.detach()
 
-    take_step = Replayed(learn) if target.type == "cuda" else learn
+    take_step = Replayed(learn) if target.type == "cuda" and card.method == "default" else learn
     saved_at = reported_at = -math.inf
     for step in range(done + 1, recipe.steps + 1):
+        pace = 1 if is_paper else _schedule(step / (recipe.steps + 1))
         for group in optimiser.param_groups:
-            group["lr"].fill_(recipe.learning_rate * _schedule(step / (recipe.steps + 1)))
+            group["lr"].fill_(recipe.learning_rate * pace)
         loss = take_step()
         if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:
             save_checkpoint(checkpoint, run, step, together, optimiser)
@@ -102,32 +101,52 @@ def train(
     checkpoint.unlink(missing_ok=True)
 
 
+def _description(fields: Sequence[Field], recipe: Recipe, start: Model | None) -> str:
+    return json.dumps([recipe.model_dump(), [f.name for f in fields], start and start.sha256])
+
+
+def run_name(fields: Sequence[Field], recipe: Recipe, start: Model | None, more: str) -> str:
+    """Short, and different for any other data or settings."""
+    digest = hashlib.sha256((_description(fields, recipe, start) + more).encode())
+    for field in fields:
+        digest.update(field.labels.tobytes() + f"{field.patient}".encode())
+    return digest.hexdigest()[:8]
+
+
 def _card(name: str, fields: Sequence[Field], recipe: Recipe, start: Model | None) -> Card:
     record = recipe.model_dump(exclude={"levels"})
     record["fields"] = Counter(Path(field.folder).name for field in fields)
     if start:
         record["from"] = {"name": start.card.name, **start.card.training}
-        return start.card.changed(name=name, training=record, tuning={})
-    return Card(
+        return start.card.changed(
+            format_version=FORMAT_VERSION, name=name, training=record, tuning={}
+        )
+    card = Card(
         name=name,
         levels=recipe.levels,
-        membranes=MEMBRANE_NETWORK if recipe.stain == "ihc" else None,
         presets=dict.fromkeys(get_args(Preset), _untuned_thresholds(recipe)),
         training=record,
     )
+    if MEMBRANE in card.classes:
+        return card.changed(intensity=INTENSITY_NETWORK)
+    restains = card.method == "default" and recipe.stain == "ihc"
+    return card.changed(membranes=MEMBRANE_NETWORK if restains else None)
 
 
-@torch.no_grad()
-def random_batch(source: CropSource, recipe: Recipe, card: Card) -> list[LevelBatch]:
-    crops = source.random(recipe.mosaic_side**2, _CROP_PX, _ZOOM[recipe.stain])
-    mpps = [spec.mpp for spec in card.levels]
-    if recipe.stain == "he":
-        return level_batches(crops, photograph(vary_he(crops), crops), mpps)
-    od, membranes = restain(crops, random_staining(crops))
-    batches = level_batches(crops, photograph(od, crops), mpps)
-    if card.membranes:
-        batches.append(membrane_batch(membranes, batches, card.membranes.mpp))
-    return batches
+def _check_class_masks(fields: Sequence[Field], card: Card, recipe: Recipe) -> None:
+    masks = [field.classes for field in fields if field.classes is not None]
+    if card.method == "paper" and recipe.stain == "ihc":
+        raise RadhicalError("The paper's method learns from images as they are. Drop --stain ihc.")
+    if masks and len(masks) < len(fields):
+        raise RadhicalError("Some folders have class masks and some have none. Train on one kind.")
+    if card.classes and not masks and recipe.stain == "he":
+        raise RadhicalError(
+            "A LadderNet learns from class masks, or from H&E with --stain ihc. "
+            "Corrected results have neither; fine-tune the model ihc on those."
+        )
+    if card.classes and any(mask.max() >= len(card.classes) for mask in masks):
+        values = ", ".join(f"{value} {name}" for value, name in enumerate(card.classes))
+        raise RadhicalError(f"A class mask holds other values than {values}. Check --marker.")
 
 
 @torch.no_grad()
@@ -139,7 +158,7 @@ def _fold(unit: ConvUnit) -> None:
         parameter.copy_(parameter.bfloat16())
 
 
-def _optimiser(networks: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimiser(networks: nn.Module, recipe: Recipe, card: Card) -> torch.optim.Optimizer:
     parameters = list(networks.parameters())
     groups = [
         {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
@@ -147,6 +166,10 @@ def _optimiser(networks: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     ]
     rate = torch.zeros((), device=parameters[0].device)
     prepare_optimisers()
+    if card.method == "paper":
+        return torch.optim.Adagrad(groups, rate, foreach=False)
+    if card.classes:
+        return torch.optim.Adam(groups, rate, fused=True)
     return torch.optim.AdamW(groups, rate, (0.9, 0.98), fused=True, capturable=rate.is_cuda)
 
 

@@ -23,6 +23,7 @@ def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> 
     outputs = y = x = torch.empty(0)
     refined_count = 0
     for network, batch in zip(networks, batches, strict=False):
+        assert isinstance(network, DenseNetwork | Refiner)
         image = standardise(pad(batch.rgb, (network.margin_px,) * 4, value=255))
         if isinstance(network, DenseNetwork):
             with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):

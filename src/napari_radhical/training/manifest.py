@@ -20,6 +20,7 @@ class Entry(Frozen):
     patient: str | None = None
     split: Split = "train"
     exhaustive: bool = True
+    score: str | None = None  # a pathologist's: a percentage, or HER2's 0 to 3+
 
     @field_validator("id")
     @classmethod

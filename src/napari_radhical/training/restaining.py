@@ -22,6 +22,8 @@ from napari_radhical.training.randomness import (
 # Optical densities in R, G and B that span what scanners make of each stain.
 _HAEMATOXYLINS = ((0.65, 0.70, 0.29), (0.88, 0.45, 0.14), (0.64, 0.58, 0.46), (0.75, 0.60, 0.25))
 _DABS = ((0.27, 0.57, 0.78), (0.14, 0.45, 0.88), (0.46, 0.57, 0.68), (0.38, 0.50, 0.78))
+# Spans of `random_staining`'s patterns, which run from nuclear through cytoplasmic to membranous.
+NUCLEAR, MEMBRANOUS = (0.0, 0.62), (0.6, 1.0)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def _hue(batch: Tensor, examples: tuple[tuple[float, float, float], ...]) -> Ten
     return unit
 
 
-def random_staining(crops: Crops) -> Staining:
+def random_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Staining:
     """Nuclear stain from none to saturated, HER2-like membranes, or brown cytoplasm alone."""
     od = crops.od
 
@@ -58,7 +60,7 @@ def random_staining(crops: Crops) -> Staining:
         stained = torch.rand_like(draws) < share.flatten(1)
         return stained * typical.flatten(1) * (torch.randn_like(draws) * spread.flatten(1)).exp()
 
-    pattern = uniform(od, 0, 1)
+    pattern = uniform(od, *patterns)
     is_nuclear, is_membranous = pattern < 0.52, pattern > 0.7
     nuclear = some_cells(
         uniform(od, -0.05, 1.15) * is_nuclear, log_uniform(od, 0.3, 2.2), uniform(od, 0.1, 0.8)
@@ -96,7 +98,7 @@ def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
     tissue = (od[:, 1:2] / crops.nuclear_od[:, 1:2]).clamp(0, 1.2)
     outline_um = crops.distance_um + uniform(od, 0, 0.25) * smooth_noise(od, 8)
     nucleus = ((uniform(od, -0.15, 0.3) - outline_um) / uniform(od, 0.12, 0.45)).sigmoid()
-    borders = _territory_borders(crops)
+    borders = territory_borders(crops)
 
     nuclear_dab = crops.per_nucleus(staining.nuclear_dab)
     grain = smooth_noise(od, 3) * uniform(od, 0, 0.35) + smooth_noise(od, 8) * uniform(od, 0, 0.45)
@@ -143,7 +145,7 @@ def _vacuoles(crops: Crops) -> Tensor:
     return (12 * blobs).sigmoid() * away_from_nuclei * sometimes(od, 0.45, 0.8, 1)
 
 
-def _territory_borders(crops: Crops) -> Tensor:
+def territory_borders(crops: Crops) -> Tensor:
     ids = crops.territory.float()
     return (max_pool2d(ids, 3, 1, 1) != -max_pool2d(-ids, 3, 1, 1)).float()
 

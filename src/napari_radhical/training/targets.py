@@ -34,14 +34,14 @@ def level_batches(crops: Crops, rgb: Tensor, level_mpps: list[float]) -> list[Le
         factor = round(mpp / CROP_MPP)
         # Each pyramid level of a slide is compressed on its own.
         level_rgb = compress(avg_pool2d(rgb, factor), sometimes(rgb, 0.45, 0.1, 0.9))
-        level_truth = _mosaic(avg_pool2d(truth, factor))[0].permute(1, 2, 0)
-        batches.append(LevelBatch(_mosaic(level_rgb), level_truth))
+        level_truth = mosaic(avg_pool2d(truth, factor))[0].permute(1, 2, 0)
+        batches.append(LevelBatch(mosaic(level_rgb), level_truth))
     return batches
 
 
 def membrane_batch(membranes: Tensor, batches: list[LevelBatch], mpp: float) -> LevelBatch:
     """The membranes' density, under the images of the level that has their pixel size."""
-    density = _mosaic(avg_pool2d(membranes, round(mpp / CROP_MPP)))
+    density = mosaic(avg_pool2d(membranes, round(mpp / CROP_MPP)))
     rgb = next(batch.rgb for batch in batches if batch.rgb.shape[2:] == density.shape[2:])
     return LevelBatch(rgb, 1 - (-density[0].permute(1, 2, 0) / MEMBRANE_UNIT_OD).exp())
 
@@ -61,7 +61,7 @@ def _votes(crops: Crops, mask: Tensor) -> Tensor:
     return torch.cat(steps, 1) * crops.per_nucleus((area > 0) * CROP_MPP / VOTE_UNIT_UM)
 
 
-def _mosaic(images: Tensor) -> Tensor:
+def mosaic(images: Tensor) -> Tensor:
     count, channels, rows, columns = images.shape
     side = math.isqrt(count)
     grid = images.reshape(side, side, channels, rows, columns).permute(2, 0, 3, 1, 4)

@@ -1,28 +1,27 @@
 """The paper's threshold search: the least work that keeps the naive run's accuracy."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
-from napari_radhical.analysis.execution import map_tiles
+from napari_radhical.analysis.execution import Control, map_tiles
 from napari_radhical.analysis.jobs import TILE_UM
 from napari_radhical.cascade.answers import Memo
-from napari_radhical.cascade.engine import TileRun
+from napari_radhical.cascade.engine import Observer, TileRun
 from napari_radhical.cascade.levels import Cascade
+from napari_radhical.cascade.routing import CERTAIN, Beliefs
 from napari_radhical.errors import RadhicalError
+from napari_radhical.geometry import Indices
 from napari_radhical.networks.card import Card
 from napari_radhical.networks.model import Model
 from napari_radhical.settings import Preset, Thresholds
-from napari_radhical.training.crops import CropSource
+from napari_radhical.training.curves import Curves
 from napari_radhical.training.fields import Field
-from napari_radhical.training.imaging import photograph
 from napari_radhical.training.metrics import Agreement, agreement
-from napari_radhical.training.restaining import random_staining, restain
 
 # Per preset: its loss as a multiple of the allowed one, and how many candidates it may try.
 # Thorough stops early, to keep a margin for tissue unlike the fields that it was tuned on.
@@ -59,94 +58,103 @@ class FieldJudge:
 
     def __init__(self, field: Field, model: Model) -> None:
         self.field = field
-        self._cascade = Cascade.of(field.as_slide(), model)
+        self.cascade = Cascade.of(field.as_slide(), model)
         self._memos: dict[object, Memo] = {}
 
-    def judge(self, thresholds: Thresholds) -> Agreement:
+    def judge(self, thresholds: Thresholds, observe: Observer | None = None) -> Agreement:
         labels, count = np.zeros_like(self.field.labels), 0
-        for tile in self._cascade.tiles(TILE_UM):
+        for tile in self.cascade.tiles(TILE_UM):
             memo = self._memos.setdefault(tile, {})
-            outlines = TileRun(self._cascade, tile, thresholds, memo).nuclei()
+            outlines = TileRun(self.cascade, tile, thresholds, memo, observe).nuclei()
             ids = np.arange(len(outlines)) + count + 1
-            outlines.paint(labels, self._cascade.slide.bounds, ids, 1)
+            outlines.paint(labels, self.cascade.slide.bounds, ids, 1)
             count += len(outlines)
         known = self.field.known
         return agreement(self.field.labels, labels if known is None else labels * known)
 
+    def histograms(self, control: Control) -> NDArray[np.int64]:
+        """Per level, its beliefs' counts: over the marked nuclei, and over every pixel."""
+        card, levels, truth = self.cascade.model.card, self.cascade.levels, self.field.labels
+        counts = np.zeros((len(card.levels), 2, CERTAIN + 1), np.int64)
 
-def tune(
-    model: Model,
-    fields: Sequence[Field],
-    allowed_loss: float = 0.01,
-    on_trial: Callable[[], None] = lambda: None,
-    fixed: dict[str, float] | None = None,
-) -> Card:
-    """The model's card with new presets. Balanced loses at most `allowed_loss` on these fields.
+        def count(level: int, y: Indices, x: Indices, beliefs: Beliefs) -> None:
+            control.check()
+            place = (
+                ((at + 0.5) * levels[level].downsample).astype(np.intp).clip(max=size - 1)
+                for at, size in zip((y, x), truth.shape, strict=True)
+            )
+            values = beliefs.doubled_share // 2 if level == len(levels) - 1 else beliefs.some
+            for row, some in enumerate((values[truth[tuple(place)] > 0], values)):
+                counts[level, row] += np.bincount(some, minlength=CERTAIN + 1)
 
-    The last level's thresholds are those with the best PQ, unless they are `fixed`.
-    A model that learnt from restained fields is tuned on restained fields.
-    """
-    if model.card.training.get("stain") == "ihc":
-        fields = restained_fields(fields)
-    judges = [FieldJudge(field, model) for field in fields if field.labels.any()]
-    if not judges:
-        raise RadhicalError("The masks mark no nucleus to tune on. Check that they are not blank.")
+        self.judge(card.presets["balanced"].naive(), count)
+        return counts
 
-    @cache
-    def trial(thresholds: Thresholds) -> Trial:
-        scores = map_tiles(lambda judge: judge.judge(thresholds), judges)
+
+class Tuner:
+    def __init__(
+        self, model: Model, fields: Sequence[Field], control: Control | None = None
+    ) -> None:
+        self._model, self._control = model, control or Control()
+        self._judges = [FieldJudge(field, model) for field in fields if field.labels.any()]
+        if not self._judges:
+            raise RadhicalError("No nucleus is marked or reviewed to tune on. Check the masks.")
+        self.trial = cache(self._trial)
+
+    def tuned_card(self, allowed_loss: float, fixed: dict[str, float]) -> Card:
+        """With new presets. The last level's thresholds have the best PQ, unless they are `fixed`."""
+        card = self._model.card
+        naive = Thresholds(gates=card.presets["balanced"].naive().gates).changed(**fixed)
+        for name in (name for name in _LAST_LEVEL_CANDIDATES if name not in fixed):
+            options = [naive.changed(**{name: value}) for value in _LAST_LEVEL_CANDIDATES[name]]
+            naive = max(options, key=lambda thresholds: round(self.trial(thresholds).pq or 0, 3))
+        presets = {
+            # The published model gets no margin: its point is the paper's own trade.
+            name: self.search(
+                naive, allowed_loss * factor, None if card.method == "paper" else reach
+            )
+            for name, (factor, reach) in _PRESETS.items()
+        }
+        scores = {name: self.trial(t)._asdict() for name, t in [("naive", naive), *presets.items()]}
+        record = {"allowed_loss": allowed_loss, "fields": len(self._judges), **scores}
+        return card.changed(presets=presets, tuning=record)
+
+    def search(self, naive: Thresholds, allowed: float, reach: int | None = None) -> Thresholds:
+        """Level by level, the boldest value of each threshold within its share of the loss."""
+        card = self._model.card
+        if not self.trial(naive).nucleus_f:
+            raise RadhicalError(f"The model {card.name} finds no marked nucleus. Train it more.")
+        steps = [
+            (level, name)
+            for level, below in enumerate(card.levels[1 : self._level_count])
+            for name in ("reject", "accept")
+            # Where whole blocks are convolved, a few pixels accepted above them save nothing.
+            if name == "reject" or below.kind not in ("dense", "ladder")
+        ]
+        weights = np.cumsum([1.0 if level else _FIRST_GATE_WEIGHT for level, _ in steps])
+        best = naive
+        for (level, name), weight in zip(steps, weights, strict=True):
+            options = [best.with_gate(level, **{name: v}) for v in _CANDIDATES[name][:reach]]
+            budget = allowed * weight / weights[-1]
+            chosen = bisect_left(
+                options, budget, 1, key=lambda t: self.trial(t).loss(self.trial(naive))
+            )
+            best = options[chosen - 1]
+        return best
+
+    def curves(self) -> list[Curves]:
+        control, specs = self._control, self._model.card.levels[: self._level_count]
+        total = np.sum(map_tiles(lambda judge: judge.histograms(control), self._judges, control), 0)
+        return [Curves.of(spec.mpp, counts) for spec, counts in zip(specs, total, strict=False)]
+
+    @property
+    def _level_count(self) -> int:
+        """On 20× fields the finest level never runs, and nothing can be said of the gate above."""
+        return max(len(judge.cascade.levels) for judge in self._judges)
+
+    def _trial(self, thresholds: Thresholds) -> Trial:
+        judges, control = self._judges, self._control
+        scores = map_tiles(lambda judge: judge.judge(thresholds, control.check), judges, control)
         pqs = [s.pq for s, judge in zip(scores, judges, strict=True) if judge.field.exhaustive]
-        on_trial()
         mean_f = float(np.mean([score.nucleus_f for score in scores]))
         return Trial(mean_f, float(np.mean(pqs)) if pqs else None, sum(s.found for s in scores))
-
-    naive = Thresholds(gates=model.card.presets["balanced"].naive().gates)
-    for name, values in _LAST_LEVEL_CANDIDATES.items():
-        options = [naive.changed(**{name: value}) for value in values]
-        naive = max(options, key=lambda thresholds: round(trial(thresholds).pq or 0, 3))
-    naive = naive.changed(**(fixed or {}))
-    if not trial(naive).nucleus_f:
-        raise RadhicalError(f"The model {model.card.name} finds no marked nucleus. Train it more.")
-    presets = {
-        name: _search(
-            model, naive, allowed_loss * factor, reach, lambda t: trial(t).loss(trial(naive))
-        )
-        for name, (factor, reach) in _PRESETS.items()
-    }
-    scores = {name: trial(t)._asdict() for name, t in [("naive", naive), *presets.items()]}
-    record = {"allowed_loss": allowed_loss, "fields": len(judges), **scores}
-    return model.card.changed(presets=presets, tuning=record)
-
-
-def restained_fields(fields: Sequence[Field]) -> list[Field]:
-    source, restained = CropSource(fields, torch.device("cpu")), []
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
-        for index, field in enumerate(fields):
-            crops = source.whole(index)
-            rgb = photograph(restain(crops, random_staining(crops))[0], crops)
-            rgb = torch.nn.functional.interpolate(rgb, field.labels.shape, mode="area")
-            restained.append(
-                replace(field, image=rgb[0].permute(1, 2, 0).byte().contiguous().numpy())
-            )
-    return restained
-
-
-def _search(
-    model: Model, naive: Thresholds, allowed: float, reach: int, loss: Callable[[Thresholds], float]
-) -> Thresholds:
-    """Level by level, the boldest value of each threshold within its share of the loss."""
-    steps = [
-        (level, name)
-        for level, below in enumerate(model.card.levels[1:])
-        for name in ("reject", "accept")
-        # A dense level convolves whole blocks, so a few pixels accepted above it save nothing.
-        if name == "reject" or below.kind != "dense"
-    ]
-    weights = np.cumsum([1.0 if level else _FIRST_GATE_WEIGHT for level, _ in steps])
-    best = naive
-    for (level, name), weight in zip(steps, weights, strict=True):
-        options = [best.with_gate(level, **{name: value}) for value in _CANDIDATES[name][:reach]]
-        budget = allowed * weight / weights[-1]
-        best = options[bisect_left(options, budget, lo=1, key=loss) - 1]
-    return best

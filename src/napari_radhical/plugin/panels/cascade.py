@@ -1,20 +1,20 @@
 """The Cascade panel: see how nuclei are found, tune it, and run it."""
 
+from functools import partial
 from typing import Any, get_args
 
 from napari_radhical.cascade import overlays
 from napari_radhical.cascade.levels import Cascade
+from napari_radhical.clinical.assessment import unread_text
 from napari_radhical.errors import RadhicalError
-from napari_radhical.networks.model import bundled_models
 from napari_radhical.plugin.panels.base import Panel
 from napari_radhical.plugin.session import Session
+from napari_radhical.plugin.widgets.auto_tune_box import AutoTuneBox
 from napari_radhical.plugin.widgets.basics import (
     Choice,
     Swatch,
     Text,
     Tick,
-    ask_for_file,
-    ask_for_folder,
     button,
     caption,
     column,
@@ -23,13 +23,14 @@ from napari_radhical.plugin.widgets.basics import (
     row,
 )
 from napari_radhical.plugin.widgets.level_sliders import LevelSliders, level_name
+from napari_radhical.plugin.widgets.model_choice import ModelChoice
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.plugin.widgets.region_box import RegionBox
+from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.plugin.widgets.slide_box import SlideBox
 from napari_radhical.settings import Preset
-from napari_radhical.slides.regions import Region, read_region
+from napari_radhical.slides.regions import Region
 
-_MODEL_TITLES = {"he": "H&E", "ihc": "IHC (DAB)"}
 _LEGEND = {
     "None": overlays.REJECTED,
     "Look closer": overlays.UNDECIDED,
@@ -42,9 +43,7 @@ class CascadePanel(Panel):
         super().__init__(napari_viewer)
         studio, live, guarded = self.studio, self.studio.live, self.workspace.guarded
         self.slide_box = SlideBox(studio)
-        self.model = Choice(
-            "The stain that the networks were trained for.", guarded(self._pick_model)
-        )
+        self.model = ModelChoice(studio)
         self.live = Tick(
             "Live",
             "Analyse the view in the background, wherever you pan.",
@@ -65,8 +64,9 @@ class CascadePanel(Panel):
             lambda: self.workspace.change_settings(thresholds=None),
         )
         self.levels = LevelSliders(studio)
+        self.auto_tune = AutoTuneBox(studio, partial(setattr, self.levels, "curves"))
         self.estimate = Text()
-        self.region_box = RegionBox(studio, "Include", read_region)
+        self.region_box = RegionBox(studio, "Include")
         self.run_buttons = {
             scope: button(scope.capitalize(), tip, guarded(lambda s=scope: self._run(s)))
             for scope, tip in {
@@ -77,12 +77,10 @@ class CascadePanel(Panel):
         }
         self.progress = ProgressRow(studio.segmenter.background, studio.segmenter.background.cancel)
         self.outcome = Text()
-        self.save_button = button(
-            "Save…", "Store the nuclei and their table in a folder.", guarded(self._save)
-        )
+        self.result_buttons = ResultButtons(studio, Session.found_nuclei)
         legend = [part for name, rgb in _LEGEND.items() for part in (Swatch(rgb), caption(name))]
         self._analysis = column(
-            row(caption("Stain"), self.model),
+            row(caption("Model"), self.model),
             heading("See how nuclei are found"),
             row(self.live, self.level, self.display),
             row(*legend),
@@ -90,6 +88,7 @@ class CascadePanel(Panel):
             heading("Trade care for speed"),
             row(self.preset, self.reset_button),
             self.levels,
+            self.auto_tune,
             self.estimate,
             heading("Find nuclei in"),
             self.region_box,
@@ -98,24 +97,17 @@ class CascadePanel(Panel):
         self.lay_out(
             self.slide_box,
             self._analysis,
-            footer=(self.progress, row(self.outcome, self.save_button)),
+            footer=(self.progress, self.outcome, self.result_buttons),
         )
         for signal in (
             live.updated,
+            studio.corrector.edited,
             studio.segmenter.updated,
             studio.segmenter.background.busy_changed,
             self.workspace.switched,
         ):
             signal.connect(self._refresh)
         self._refresh()
-
-    def _pick_model(self, model: str | None) -> None:
-        try:
-            chosen = model or ask_for_file(self, "Open a model", "Models (*.safetensors)")
-            if chosen:
-                self.workspace.change_settings(model=str(chosen), thresholds=None)
-        finally:
-            self._refresh()
 
     def _pick_preset(self, preset: Preset | None) -> None:
         if preset:
@@ -131,19 +123,14 @@ class CascadePanel(Panel):
             if view is None:
                 raise RadhicalError("None of the slide is on screen. Pan back to it.")
             region = Region.from_box(view.box)
-        self.studio.segmenter.run(session, region)
-
-    def _save(self) -> None:
-        session = self.workspace.session
-        if session and session.nuclei is not None and (out := ask_for_folder(self, "Save in")):
-            self.studio.corrector.move_to(session, saved := session.nuclei.save(out))
-            self.workspace.message.emit(f"Saved in {saved.folder}")
+        self.model.start_run(session, region, lambda: self.studio.segmenter.run(session, region))
 
     def _refresh(self, *_: object) -> None:
         session, live = self.workspace.session, self.studio.live
         ready = session if session and not session.obstacle() else None
         self._analysis.setEnabled(ready is not None)
         mpps = [level.mpp for level in Cascade.of(ready.slide, ready.model).levels] if ready else []
+        self.auto_tune.refresh()
         self.levels.refresh(mpps, ready.thresholds if ready else None)
         self.live.show_state(live.show_overlay)
         names = [(level_name(mpp), level) for level, mpp in enumerate(mpps)]
@@ -157,16 +144,15 @@ class CascadePanel(Panel):
         for run_button in self.run_buttons.values():
             run_button.setEnabled(not self.studio.segmenter.background.busy)
         self.outcome.say(_outcome_text(session))
-        self.save_button.setVisible(bool(session and session.nuclei is not None))
+        self.result_buttons.refresh(
+            None if session and session.nuclei is not None else "Find nuclei first."
+        )
         if session:
             self._show_settings(session)
 
     def _show_settings(self, session: Session) -> None:
         settings = session.settings
-        models = {name: _MODEL_TITLES.get(name, name) for name in bundled_models()}
-        models.setdefault(settings.model, session.model.card.name)
-        options = [(title, name) for name, title in models.items()]
-        self.model.offer([*options, ("From a file…", None)], settings.model)
+        self.model.refresh()
         presets = [(name.capitalize(), name) for name in get_args(Preset)]
         is_own = session.thresholds != session.model.card.presets[settings.preset]
         self.preset.offer(
@@ -181,4 +167,6 @@ def _outcome_text(session: Session | None) -> str:
     result = session.nuclei
     where = "the chosen area" if result.summary["region"] else "the whole slide"
     stale = "" if session.is_current(result) else " Out of date: run again."
-    return f"{len(result):,} nuclei in {where}, {result.summary['seconds']:.1f} s.{stale}"
+    unread = f" {unread_text(result.unread_mm2)}" if result.unread else ""
+    how = "imported" if result.is_imported else f"{result.summary['seconds']:.1f} s"
+    return f"{len(result):,} nuclei in {where}, {how}.{unread}{stale}"

@@ -18,6 +18,7 @@ from napari_radhical.plugin.tools import TOOLS
 from napari_radhical.plugin.widgets import basics
 from napari_radhical.plugin.widgets.basics import Choice, Text, Tick, button, column, heading, row
 from napari_radhical.plugin.widgets.fine_tune_box import FineTuneBox
+from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.results.grading import tumour_features
 
 _CLASSIFIER_FILTER = "Tumour classifiers (*.json)"
@@ -97,7 +98,10 @@ class CorrectPanel(Panel):
             heading("Teach the model"),
             self.fine_tune,
         )
-        self.lay_out(self.status, self.summary, self._controls)
+        self.result_buttons = ResultButtons(
+            self.studio, lambda s: s.graded_result() if s.marker else s.found_nuclei()
+        )
+        self.lay_out(self.status, self.summary, self._controls, footer=(self.result_buttons,))
         studio = self.studio
         for signal in (
             tools.changed,
@@ -159,6 +163,7 @@ class CorrectPanel(Panel):
         if not tools.allows(tools.name):
             tools.choose("look")
         self._controls.setEnabled(result is not None)
+        self.result_buttons.refresh("Find or score nuclei first." if result is None else None)
         for name, tool_button in self.tool_buttons.items():
             tool_button.setChecked(name == tools.name)
             tool_button.setEnabled(tools.allows(name))

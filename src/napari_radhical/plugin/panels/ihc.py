@@ -16,7 +16,6 @@ from napari_radhical.plugin.widgets.basics import (
     Text,
     Tick,
     ask_for_file,
-    ask_for_folder,
     button,
     caption,
     column,
@@ -24,12 +23,13 @@ from napari_radhical.plugin.widgets.basics import (
     row,
 )
 from napari_radhical.plugin.widgets.cutoff_box import CutoffBox
+from napari_radhical.plugin.widgets.model_choice import ModelChoice
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.plugin.widgets.region_box import RegionBox
+from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.plugin.widgets.score_card import ScoreCard
 from napari_radhical.plugin.widgets.slide_box import SlideBox
 from napari_radhical.plugin.widgets.stain_box import StainBox
-from napari_radhical.slides.regions import read_tumour_region
 
 _PRESET_FILTER = "Lab presets (*.json)"
 
@@ -41,12 +41,13 @@ class IhcPanel(Panel):
         scorer, live, guarded = studio.scorer, studio.live, workspace.guarded
         self.slide_box = SlideBox(studio)
         self.marker = Choice("The antibody that this slide was stained with.", self._pick_marker)
+        self.model = ModelChoice(studio, ("ihc", "laddernet"))
         self.preview = Tick(
             "Preview",
             "Grade the cells on screen, wherever you pan.",
             lambda on: live.show(show_grades=on),
         )
-        self.region_box = RegionBox(studio, "Tumour", read_tumour_region)
+        self.region_box = RegionBox(studio, "Tumour")
         self.all_cells = Tick(
             "All cells are tumour",
             "Stroma falsifies a score. Tick this only if there is next to none.",
@@ -55,7 +56,7 @@ class IhcPanel(Panel):
         self.run_button = button(
             "Score",
             "Grade every cell of the tumour, or of the slide if none is outlined.",
-            guarded(lambda: scorer.run(self._session)),
+            guarded(self._run),
         )
         self.progress = ProgressRow(scorer.background, scorer.cancel)
         self.card = ScoreCard()
@@ -79,9 +80,7 @@ class IhcPanel(Panel):
             "Keep these settings, also for --lab-preset.",
             guarded(self._save_preset),
         )
-        self.save_button = button(
-            "Save…", "Store the cells and the score in a folder.", guarded(self._save)
-        )
+        self.result_buttons = ResultButtons(studio, Session.graded_result)
         self.hovered = Text(" ")
         self.hovered.setFixedHeight(3 * self.hovered.fontMetrics().lineSpacing())
         stains = QCollapsible("Stain colours")
@@ -89,8 +88,9 @@ class IhcPanel(Panel):
         stains.layout().setContentsMargins(0, 0, 0, 0)
         self._marker_row = row(caption("Marker"), self.marker, self.preview)
         self._scoring = column(
+            row(caption("Model", 3.3), self.model),
             self.region_box,
-            row(self.all_cells, self.run_button, self.save_button),
+            row(self.all_cells, self.run_button),
             self.card,
             self.heat_map,
             heading("Cut-offs"),
@@ -99,7 +99,10 @@ class IhcPanel(Panel):
             stains,
         )
         self.lay_out(
-            self.slide_box, self._marker_row, self._scoring, footer=(self.progress, self.hovered)
+            self.slide_box,
+            self._marker_row,
+            self._scoring,
+            footer=(self.progress, self.hovered, self.result_buttons),
         )
         for signal in (live.updated, scorer.updated, workspace.switched):
             signal.connect(self._refresh)
@@ -117,6 +120,10 @@ class IhcPanel(Panel):
         self.studio.scorer.set_marker(self._session, marker)
         self.studio.live.show(show_overlay=False, show_grades=marker is not None)
 
+    def _run(self) -> None:
+        session = self._session
+        self.model.start_run(session, session.region(), lambda: self.studio.scorer.run(session))
+
     def _show_heat_map(self, visible: bool) -> None:
         if "heat" in self._session.layers:
             self._session.layers["heat"].visible = visible
@@ -129,12 +136,6 @@ class IhcPanel(Panel):
         name = QFileDialog.getSaveFileName(self, "Save a lab preset", "lab.json", _PRESET_FILTER)[0]
         if name:
             self._session.settings.save(Path(name))
-
-    def _save(self) -> None:
-        if out := ask_for_folder(self, "Save in"):
-            saved = self._session.graded_result().save(out)
-            self.studio.corrector.move_to(self._session, saved)
-            self.workspace.message.emit(f"Saved in {saved.folder}")
 
     def _show_hovered(self, world: Any) -> None:
         session = self.workspace.session
@@ -149,8 +150,12 @@ class IhcPanel(Panel):
         self.preview.show_state(live.show_grades)
         self.preview.setEnabled(marker is not None)
         self._scoring.setVisible(bool(session and marker and not session.obstacle()))
+        self.result_buttons.refresh(
+            None if session and session.score_is_current() else "Press Score first."
+        )
         if session is None or marker is None:
             return
+        self.model.refresh()
         score, is_running = session.score, self.studio.scorer.is_queued(session)
         is_current = session.score_is_current()
         notice = (
@@ -166,10 +171,12 @@ class IhcPanel(Panel):
         self.card.refresh(marker, assessment, (score and score.hotspots) or [], notice)
         self.all_cells.show_state(session.all_cells)
         self.run_button.setEnabled(not (is_running or is_current))
-        self.save_button.setEnabled(is_current)
         self.heat_map.setVisible("heat" in session.layers)
         self.heat_map.show_state("heat" in session.layers and session.layers["heat"].visible)
         self.cutoff_box.refresh(
-            marker, session.settings.cutoffs, score.scoring if score else live.scoring
+            marker,
+            session.settings.cutoffs,
+            score.scoring if score else live.scoring,
+            bool(session.model.card.classes),
         )
         self.stain_box.refresh(session.stains, session.settings.stains is not None)

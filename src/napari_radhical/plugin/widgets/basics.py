@@ -1,5 +1,6 @@
 """Small pieces of Qt, made the same way in every panel."""
 
+import html
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -112,6 +113,14 @@ def button(text: str, tip: str, clicked: Callable[[], object]) -> QPushButton:
     return made
 
 
+def allow(widget: QWidget, obstacle: str | None) -> None:
+    """Enable it; or disable it, with the reason in place of its tip."""
+    if widget.property("tip") is None:
+        widget.setProperty("tip", widget.toolTip())
+    widget.setEnabled(not obstacle)
+    widget.setToolTip(f"<qt>{html.escape(obstacle)}</qt>" if obstacle else widget.property("tip"))
+
+
 def heading(text: str) -> Text:
     return Text(text, "font-weight: bold; padding-top: 5px;")
 
@@ -152,4 +161,6 @@ def ask_for_folder(parent: QWidget, title: str) -> Path | None:
 
 
 def duration_text(seconds: float) -> str:
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} h"
     return f"{max(1, round(seconds))} s" if seconds < 90 else f"{round(seconds / 60)} min"

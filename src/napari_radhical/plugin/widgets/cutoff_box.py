@@ -10,10 +10,11 @@ from napari_radhical.ihc.grading import UNMEASURED
 from napari_radhical.ihc.palette import LARGEST_OD, histogram_bands
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import CUTOFFS_OF, GRADED, Cutoffs
-from napari_radhical.plugin.widgets.basics import Slider, fill
+from napari_radhical.plugin.widgets.basics import Slider, allow, fill
 from napari_radhical.plugin.widgets.histogram import Histogram
 from napari_radhical.plugin.workspace import Workspace
 
+_NETWORKS_SAY = ("weak", "ki67", "membrane_faint", "membrane_intense")
 _SPANS = {"membrane_faint": (0.01, 0.5), "membrane_complete": (0.4, 1.0)}
 
 
@@ -29,9 +30,13 @@ class CutoffBox(QWidget):
         }
         fill(QVBoxLayout(self), self.histogram, *self.sliders.values())
 
-    def refresh(self, marker: Marker, cutoffs: Cutoffs, scoring: Scoring | None) -> None:
+    def refresh(
+        self, marker: Marker, cutoffs: Cutoffs, scoring: Scoring | None, is_classed: bool
+    ) -> None:
         for name, slider in self.sliders.items():
             slider.setVisible(name in CUTOFFS_OF[marker])
+            is_idle = is_classed and name in _NETWORKS_SAY
+            allow(slider, "This model decides that itself." if is_idle else None)
             slider.show_value(getattr(cutoffs, name))
         self.histogram.set_cutoffs(*histogram_bands(marker, cutoffs))
         cells = (scoring.grader, scoring.counted) if scoring else (None, None)

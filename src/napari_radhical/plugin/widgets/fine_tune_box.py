@@ -14,6 +14,7 @@ from napari_radhical.analysis.execution import Control, Progress
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.model import load_model
 from napari_radhical.plugin.background import Post
+from napari_radhical.plugin.journals import new_journal
 from napari_radhical.plugin.studio import Studio
 from napari_radhical.plugin.widgets.basics import Text, button, fill, row
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
@@ -85,8 +86,12 @@ class FineTuneBox(QWidget):
 
     def _start(self) -> None:
         session, recipe = self._workspace.session, self.recipe
-        if session is None or session.result is None or session.journal is None:
-            raise RadhicalError("Correct an area and mark it as reviewed first.")
+        if session is None or session.result is None:
+            raise RadhicalError("Find or score this slide's nuclei first.")
+        if session.journal is None:
+            if not session.result.is_imported:
+                raise RadhicalError("Correct an area and mark it as reviewed first.")
+            session.journal, _ = new_journal(session.result)
         result, slide, settings = session.result, session.slide, session.settings
         out = session.journal.path.with_name(
             f"fine-tuned {datetime.now():%Y-%m-%d %H-%M-%S}.safetensors"

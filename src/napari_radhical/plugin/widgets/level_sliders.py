@@ -6,7 +6,9 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_radhical.plugin.studio import Studio
 from napari_radhical.plugin.widgets.basics import Slider, Text, column, fill
+from napari_radhical.plugin.widgets.curve_plot import CurvePlot
 from napari_radhical.settings import Gate, Thresholds
+from napari_radhical.training.curves import Curves, slider_positions
 
 _LAST_LEVEL = ("final", "confidence")
 
@@ -21,7 +23,9 @@ class LevelSliders(QWidget):
         self._studio = studio
         self._mpps: list[float] = []
         self._content = QWidget()
+        self.curves: list[Curves] = []
         self.titles: list[Text] = []
+        self.plots: list[CurvePlot] = []
         self.sliders: dict[tuple[int, str], Slider] = {}
         fill(QVBoxLayout(self), self._content)
 
@@ -34,6 +38,10 @@ class LevelSliders(QWidget):
             share = frame.shares[level] if frame and level < len(frame.shares) else None
             note = "" if share is None else f": computes {share:.0%} of this view"
             title.setText(f"Level {level + 1}, {level_name(mpp)}{note}")
+            assert thresholds
+            positions = slider_positions(thresholds, level, level == len(mpps) - 1)
+            curves = self.curves[level] if level < len(self.curves) else None
+            self.plots[level].show_curves(curves, list(positions.values()))
         for (level, name), slider in self.sliders.items():
             assert thresholds
             slider.show_value(
@@ -41,11 +49,12 @@ class LevelSliders(QWidget):
             )
 
     def _build(self, mpps: list[float]) -> None:
-        self._mpps, self.titles, self.sliders = mpps, [], {}
+        self._mpps, self.titles, self.plots, self.sliders = mpps, [], [], {}
         parts: list[QWidget] = []
         for level in range(len(mpps)):
             self.titles.append(Text(" ", "font-style: italic;"))
-            parts.append(self.titles[-1])
+            self.plots.append(CurvePlot())
+            parts += [self.titles[-1], self.plots[-1]]
             is_last = level == len(mpps) - 1
             last_words = {name: Thresholds.model_fields[name] for name in _LAST_LEVEL}
             fields = last_words if is_last else Gate.model_fields

@@ -105,7 +105,7 @@ class MarkerCard(QFrame):
 
     def _missing(self) -> CaseImage | None:
         images = self._caseload.case.stains[self._marker].images
-        return next((image for image in images if not image.path.is_file()), None)
+        return next((image for image in images if not image.path.exists()), None)
 
     def _picture(self, image: CaseImage | None) -> None:
         state = (image.path, image.region) if image else None
@@ -113,7 +113,7 @@ class MarkerCard(QFrame):
             self._pictured = state
             self._painter.cancel()
             self.thumbnail.setIcon(QIcon())
-            if image and image.path.is_file():
+            if image and image.path.exists():
                 path, region = image.path, image.outlines()
                 self._painter.start(
                     lambda *_: overview(open_slide(path), region, 2 * _THUMBNAIL_PX),

@@ -1,15 +1,12 @@
 """Drawing, picking and loading the regions that count."""
 
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from napari.layers import Shapes
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_radhical.plugin.studio import Studio
 from napari_radhical.plugin.widgets.basics import Choice, ask_for_file, button, caption, fill, row
-from napari_radhical.slides.regions import Region
 
 _TIPS = {
     "include": "Only cells whose centres lie inside these shapes count.",
@@ -18,9 +15,9 @@ _TIPS = {
 
 
 class RegionBox(QWidget):
-    def __init__(self, studio: Studio, include_title: str, read: Callable[[Path], Region]) -> None:
+    def __init__(self, studio: Studio, include_title: str) -> None:
         super().__init__()
-        self._studio, self._read = studio, read
+        self._studio = studio
         regions, workspace = studio.regions, studio.workspace
         self.layers = {role: Choice(tip, partial(regions.use, role)) for role, tip in _TIPS.items()}
         self.draw_buttons = {
@@ -28,7 +25,9 @@ class RegionBox(QWidget):
             for role, tip in _TIPS.items()
         }
         self.load_button = button(
-            "Load…", "Outlines from a GeoJSON file.", workspace.guarded(self._load)
+            "Load…",
+            "Regions or cells from QuPath, ImageScope or ASAP.",
+            workspace.guarded(self._load),
         )
         titles = {"include": caption(include_title, 3.3), "exclude": caption("Exclude", 3.3)}
         rows = [row(titles[role], self.layers[role], self.draw_buttons[role]) for role in _TIPS]
@@ -39,9 +38,8 @@ class RegionBox(QWidget):
         self._refresh()
 
     def _load(self) -> None:
-        session = self._studio.workspace.session
-        if session and (path := ask_for_file(self, "Load regions", "GeoJSON (*.geojson *.json)")):
-            self._studio.regions.add(session, self._read(path))
+        if path := ask_for_file(self, "Load annotations", "Annotations (*.geojson *.json *.xml)"):
+            self._studio.importer.load(path)
 
     def _refresh(self, *_: object) -> None:
         workspace = self._studio.workspace

@@ -21,9 +21,10 @@ from napari_radhical.plugin.widgets.basics import (
     fill,
     row,
 )
-from napari_radhical.slides.formats import SLIDE_SUFFIXES
+from napari_radhical.slides.formats import SLIDE_SUFFIXES, ZARR_METADATA
 
-SLIDE_FILTER = f"Slides and images ({' '.join('*' + suffix for suffix in SLIDE_SUFFIXES)})"
+_PATTERNS = (*(f"*{suffix}" for suffix in SLIDE_SUFFIXES), *ZARR_METADATA)
+SLIDE_FILTER = f"Slides and images ({' '.join(_PATTERNS)})"
 _SCANNERS = {"40×": 0.25, "20×": 0.5}
 
 
@@ -53,7 +54,7 @@ class SlideBox(QWidget):
         self.open_button = button(
             "Open slide…", "Slides, images, or a result's summary.json.", guarded(self._open)
         )
-        self.slides = Choice("The slide that is shown and analysed.", workspace.switch_to)
+        self.slides = Choice("The slide that is shown and analysed.", guarded(workspace.pick))
         self.mpp = MppBox(workspace.set_mpp)
         self.scanners = {
             name: button(name, f"A typical {name} scan: {mpp} µm.", partial(workspace.set_mpp, mpp))
@@ -71,7 +72,8 @@ class SlideBox(QWidget):
         self.obstacle = Text(style=WARNING_STYLE)
         parts = row(self.open_button, self.slides), self._size_row, self._ruler_row, self.obstacle
         fill(QVBoxLayout(self), *parts)
-        workspace.switched.connect(self._refresh)
+        for signal in (workspace.switched, workspace.layers_changed):
+            signal.connect(self._refresh)
         self._refresh()
 
     def _open(self) -> None:
@@ -96,8 +98,13 @@ class SlideBox(QWidget):
 
     def _refresh(self) -> None:
         session = self._workspace.session
-        self.slides.offer(((s.slide.name, s) for s in self._workspace.sessions), session)
+        slides = [(other.slide.name, other) for other in self._workspace.sessions]
+        images = [(f"Layer: {layer.name}", layer) for layer in self._workspace.foreign_images()]
+        self.slides.offer(slides + images, session)
         self._size_row.setEnabled(session is not None)
         self._ruler_row.setVisible(bool(session and "ruler" in session.layers))
         self.mpp.show_mpp(session.slide.mpp if session else None)
-        self.obstacle.say((session.obstacle() or "") if session else "Open a slide to begin.")
+        first_step = "Pick the layer to analyse." if images else "Open a slide to begin."
+        self.obstacle.say(
+            (session.obstacle() or session.slide.note or "") if session else first_step
+        )

@@ -1,0 +1,67 @@
+"""Picking the model, and being warned before a slow one takes on a large area."""
+
+from collections.abc import Callable
+
+from qtpy.QtWidgets import QMessageBox, QWidget
+
+from napari_radhical.analysis.estimate import Estimator
+from napari_radhical.analysis.jobs import Job
+from napari_radhical.plugin.session import Session
+from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.widgets.basics import Choice, ask_for_file, duration_text
+from napari_radhical.slides.regions import Region
+
+_TITLES = {
+    "he": "H&E",
+    "ihc": "IHC (DAB)",
+    "paper": "RADHicaL as published (slow)",
+    "laddernet": "LadderNet (IHC)",
+}
+LONG_RUN_S = 30
+
+
+class ModelChoice(Choice):
+    def __init__(self, studio: Studio, names: tuple[str, ...] = tuple(_TITLES)) -> None:
+        super().__init__("The networks that find the nuclei.", studio.workspace.guarded(self._pick))
+        self._workspace, self._names = studio.workspace, names
+        self._estimating = studio.new_background()
+        self._estimating.failed.connect(self._workspace.message)
+
+    def refresh(self) -> None:
+        if session := self._workspace.session:
+            titles = {name: _TITLES[name] for name in self._names}
+            titles.setdefault(session.settings.model, session.model.card.name)
+            options = [(title, name) for name, title in titles.items()]
+            self.offer([*options, ("From a file…", None)], session.settings.model)
+
+    def start_run(self, session: Session, region: Region, start: Callable[[], None]) -> None:
+        """At once, unless the model is the published one and the user will not wait for it."""
+        if session.model.card.method != "paper":
+            start()
+            return
+        slide, settings, marker = session.slide, session.settings, session.marker
+
+        def decide(seconds: float) -> None:
+            self._workspace.message.emit("")
+            if slide is session.slide and (seconds < LONG_RUN_S or _will_wait(self, seconds)):
+                start()
+
+        self._workspace.message.emit("Estimating the time…")
+        self._estimating.start(
+            lambda control, _: Estimator(region).seconds(Job.of(slide, settings, marker), control),
+            decide,
+        )
+
+    def _pick(self, model: str | None) -> None:
+        try:
+            if chosen := model or ask_for_file(self, "Open a model", "Models (*.safetensors)"):
+                self._workspace.change_settings(model=str(chosen), thresholds=None)
+        finally:
+            self.refresh()
+
+
+def _will_wait(parent: QWidget, seconds: float) -> bool:
+    question = f"This model will take about {duration_text(seconds)} here. Start all the same?"
+    return bool(
+        QMessageBox.question(parent, "A long run", question) == QMessageBox.StandardButton.Yes
+    )

@@ -1,0 +1,203 @@
+"""Every format, and every way to save one field, gives the same answer."""
+
+import json
+import shutil
+from functools import partial
+
+import dask.array
+import imagecodecs
+import numpy as np
+import openslide
+import pytest
+import slide_files
+import tifffile
+from PIL import Image, ImageCms
+
+from napari_radhical import Slide, open_result, open_slide, score, segment
+from napari_radhical.geometry import Box
+from napari_radhical.slides import overview, strips
+from napari_radhical.slides.arrays import slide_of_arrays
+from napari_radhical.slides.formats import images_in
+from napari_radhical.slides.pyramids import slide_pyramid
+from napari_radhical.slides.synthetic import draw_tissue
+from napari_radhical.slides.tiff import TiffLevel
+
+RGB = draw_tissue((128, 192), mpp=0.5, all_tumour=True).rgb
+WRITERS = {
+    "scn": slide_files.write_scn,
+    "bif": slide_files.write_bif,
+    "philips": slide_files.write_philips,
+    "mrxs": slide_files.write_mrxs,
+    "dicom": slide_files.write_dicom,
+    "dicom without suffixes": partial(slide_files.write_dicom, suffix=""),
+    "ome-zarr": slide_files.write_zarr,
+    "ome-zarr 0.5": partial(slide_files.write_zarr, version="0.5", dtype=np.uint16),
+    "ome-zarr from bioformats2raw": partial(slide_files.write_zarr, bioformats=True),
+}
+
+
+def whole(slide):
+    return slide.read(slide.bounds)
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_scanners_format_gives_the_same_pixels_and_nuclei(tmp_path, radhical, kind):
+    (tmp_path / "in").mkdir()
+    path = WRITERS[kind](tmp_path / "in", RGB, 0.5)
+    (tmp_path / "in/notes.txt").write_text("not an image")
+    slide = open_slide(path)
+    assert (slide.format, slide.mpp, slide.name) == (kind.split()[0], 0.5, "a")
+    assert slide.downsamples == ([1] if kind == "mrxs" else [1, 2])
+    assert np.array_equal(whole(slide), RGB)
+    halved = np.asarray(Image.fromarray(RGB).reduce(2), int)
+    assert np.abs(slide.at(2).read(Box(0, 0, 128, 192)) - halved).max() <= 1
+    assert radhical("segment", tmp_path / "in", "--out", tmp_path / "out")[0] == 0
+    result = open_result(tmp_path / "out/a")
+    assert len(result) == len(segment(Slide.from_array(RGB, 0.5))) > 100
+    assert result.slide_path() == path
+
+
+def test_any_file_of_a_dicom_slide_opens_it_and_a_folder_may_hold_several(tmp_path):
+    folder = slide_files.write_dicom(tmp_path, RGB, 0.5)
+    assert np.array_equal(whole(open_slide(folder / "1.dcm")), RGB)
+    slide_files.write_dicom(tmp_path, RGB[::-1], 0.5)
+    assert [whole(open_slide(path))[0, 0].tolist() for path in images_in(folder)] == [
+        RGB[0, 0].tolist(),
+        RGB[-1, 0].tolist(),
+    ]
+
+
+def test_a_zarr_scale_without_a_unit_is_no_pixel_size(tmp_path):
+    assert open_slide(slide_files.write_zarr(tmp_path, RGB, 1.0, unit=None)).mpp is None
+
+
+def test_lazy_arrays_are_a_slide():
+    levels = [dask.array.from_array(level, (100, 100, 3)) for level in slide_files.levels_of(RGB)]
+    assert np.array_equal(whole(slide_of_arrays(levels, 0.5, "a")), RGB)
+
+
+def test_a_magnification_that_contradicts_the_pixel_size_is_pointed_out(tmp_path, radhical):
+    description = "Aperio Image Library|AppMag = 20|MPP = 0.2325"
+    tifffile.imwrite(tmp_path / "a.svs", RGB, tile=(64, 64), description=description, metadata=None)
+    info = json.loads(radhical("info", tmp_path / "a.svs")[1])
+    assert info["mpp"] == 0.2325
+    assert "20×" in info["note"]
+    assert "20×" in radhical("segment", tmp_path / "a.svs", "--out", tmp_path)[2]
+
+
+def test_side_images_without_names_are_neither_levels_nor_scans(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(RGB, tile=(64, 64), metadata=None)
+        for shape in ((128, 192, 3), (500, 500, 3), (100, 400, 3)):
+            file.write(np.zeros(shape, np.uint8), metadata=None)
+    slide = open_slide(tmp_path / "a.tif")
+    assert (slide.downsamples, slide.bounds.shape, slide.view_only_because) == (
+        [1],
+        (256, 384),
+        None,
+    )
+
+
+def test_an_icc_profile_is_never_applied_and_the_result_says_so(tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
+    tifffile.imwrite(tmp_path / "a.tif", RGB, iccprofile=profile)
+    assert np.array_equal(whole(open_slide(tmp_path / "a.tif")), RGB)
+    assert segment(tmp_path / "a.tif", mpp=0.5).summary["icc_profile_applied"] is False
+
+
+def test_wide_strips_are_decoded_once_however_they_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(strips, "_WIDEST_CACHED_PX", 1000)
+    wide = np.tile(RGB, (2, 4, 1))
+    tifffile.imwrite(tmp_path / "a.tif", wide, rowsperstrip=8, compression="zlib")
+    decoded, samples = [], TiffLevel.samples
+    monkeypatch.setattr(TiffLevel, "samples", lambda s, c: decoded.append(c) or samples(s, c))
+    slide = open_slide(tmp_path / "a.tif")
+    assert isinstance(slide.levels[0], strips.RetiledImage)
+    assert np.array_equal(slide.read(Box(10, 1100, 90, 1200)), wide[10:90, 1100:1200])
+    assert len(decoded) == 256 // 8
+    assert np.array_equal(whole(slide), wide)
+    assert len(decoded) == len(set(decoded)) == 512 // 8
+
+
+def test_a_growing_overview_ends_as_the_slide(tmp_path):
+    large = np.tile(RGB, (3, 16, 1))
+    tifffile.imwrite(tmp_path / "a.tif", large, tile=(256, 256))
+    slide = open_slide(tmp_path / "a.tif")
+    growing = overview.GrowingOverview(slide)
+    growing.thread.join()
+    shown, exact = (
+        np.asarray(levels[-1], int) for levels in (slide_pyramid(slide, growing), slide.pyramid())
+    )
+    assert shown.shape == (96, 768, 3)
+    assert np.abs(shown - exact).max() <= 2
+
+
+def _with_margins(rgb):
+    opaque = np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)])
+    return np.pad(opaque, ((150, 90), (200, 60), (0, 0)))
+
+
+def _turned(path, rgb):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(np.rot90(rgb)).save(path, exif=exif, quality=98, subsampling=0)
+
+
+SAVERS = {
+    "16 bits.tif": lambda path, rgb: tifffile.imwrite(path, rgb * np.uint16(257)),
+    "12 bits.tif": lambda path, rgb: tifffile.imwrite(path, rgb * np.uint16(16)),
+    "12 bits.png": lambda path, rgb: path.write_bytes(imagecodecs.png_encode(rgb * np.uint16(16))),
+    "float.tif": lambda path, rgb: tifffile.imwrite(path, rgb / np.float32(255), photometric="rgb"),
+    "planar.tif": lambda path, rgb: tifffile.imwrite(
+        path, rgb.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
+    ),
+    "palette.png": lambda path, rgb: Image.fromarray(rgb).quantize().save(path),
+    "palette.tif": lambda path, rgb: Image.fromarray(rgb).quantize().save(path),
+    "margins.png": lambda path, rgb: Image.fromarray(_with_margins(rgb)).save(path),
+    "margins.tif": lambda path, rgb: Image.fromarray(_with_margins(rgb)).save(path),
+    "turned.JPG": _turned,
+    "Müller 病理/camera.BMP": lambda path, rgb: Image.fromarray(rgb).save(path),
+}
+
+
+@pytest.fixture(scope="module")
+def field(data):
+    rgb = np.asarray(Image.open(data / "panel/ki67/ki67_01.jpg"))[:, :900]
+    return rgb, score(Slide.from_array(rgb, 0.4661), "ki67").summary
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_real_field_scores_the_same_however_it_is_saved(tmp_path, field, name):
+    (rgb, plain), path = field, tmp_path / name
+    path.parent.mkdir(exist_ok=True)
+    SAVERS[name](path, rgb)
+    result = score(path, "ki67", path.parent, mpp=0.4661)
+    result.export("geojson")
+    assert (result.summary["slide"]["width"], result.summary["slide"]["height"]) in (
+        (900, 1024),
+        (1160, 1264),
+    )
+    assert result.summary["percent_positive"] == pytest.approx(plain["percent_positive"], abs=1)
+
+
+def test_svs_and_dicom_copies_agree(data, tmp_path):
+    folder = shutil.copytree(data / "slides/CMU-1-Small-Region-dicom", tmp_path / "Müller 病理")
+    svs, dicom = (len(segment(path)) for path in (data / "slides/CMU-1-Small-Region.svs", folder))
+    assert dicom == pytest.approx(svs, rel=0.03)
+    assert svs > 500
+
+
+def test_a_40x_scan_keeps_its_count_at_20x(data):
+    rgb = open_slide(data / "slides/breast_biopsy_40x.tif").read(Box(7000, 8500, 9048, 10548))
+    halved = np.asarray(Image.fromarray(rgb).reduce(2))
+    fine, coarse = (len(segment(Slide.from_array(*s))) for s in ((rgb, 0.2528), (halved, 0.5056)))
+    assert coarse == pytest.approx(fine, rel=0.05)
+
+
+def test_ndpi_gives_the_pixels_that_openslide_does(data):
+    slide = open_slide(path := data / "slides/test3-TRITC.ndpi")
+    assert (slide.format, round(slide.mpp, 4), slide.downsamples) == ("ndpi", 0.2282, [1, 2, 4, 8])
+    with openslide.OpenSlide(path) as file:
+        theirs = np.asarray(file.read_region((1500, 2003), 0, (700, 500)), int)[..., :3]
+    assert np.abs(slide.read(Box(2003, 1500, 2503, 2200)) - theirs).max() <= 1
+    assert theirs.max() > 50
