@@ -29,7 +29,7 @@ def tiles_of(rgb):
 
 
 def _tiled_pages(path, rgb, mpp, options_of):
-    with tifffile.TiffWriter(path, bigtiff=True) as file:
+    with tifffile.TiffWriter(path, bigtiff=True, append=path.exists() and "force") as file:
         for number, level in enumerate(levels_of(rgb)):
             options = {"resolution": (1e4 / mpp / 2**number,) * 2, "resolutionunit": "centimeter"}
             options |= {"tile": (TILE, TILE), "metadata": None, **options_of(number)}
@@ -58,13 +58,31 @@ def write_scn(folder, rgb, mpp):
 
 
 def write_bif(folder, rgb, mpp):
-    xmp = f'<iScan Magnification="20" ScanRes="{mpp}"/>'.encode()
+    rows, columns = (-(-side // TILE) for side in rgb.shape[:2])
+    # Tiles are numbered along a snake from the bottom left. Here none overlaps its neighbour.
+    joints = "".join(
+        f'<TileJointInfo Direction="{way}" Tile1="{first}" Tile2="{second}" '
+        'OverlapX="0" OverlapY="0" Confidence="99"/>'
+        for way, first, second in (("RIGHT", 1, 2), ("UP", 1, 2 * columns))
+    )
+    xmp = (
+        f'<Metadata><iScan Magnification="20" ScanRes="{mpp}"/></Metadata>',
+        f'<EncodeInfo><SlideStitchInfo><ImageInfo AOIScanned="1" NumRows="{rows}" '
+        f'NumCols="{columns}" Width="{TILE}" Height="{TILE}" Pos-X="0" Pos-Y="0">{joints}'
+        '</ImageInfo></SlideStitchInfo><AoiOrigin><AOI0 OriginX="0" OriginY="0"/></AoiOrigin>'
+        "</EncodeInfo>",
+    )
 
     def options(number):
         description = f"level={number} mag={20 // 2**number} quality=95"
-        tags = [(700, "B", len(xmp), xmp, True)]
+        tags = [] if number else [(700, "B", len(xmp[1]), xmp[1].encode(), True)]
         return {"description": description, "extratags": tags, "resolution": (1, 1)}
 
+    label = {
+        "description": "Label Image",
+        "extratags": [(700, "B", len(xmp[0]), xmp[0].encode(), True)],
+    }
+    tifffile.imwrite(folder / "a.bif", rgb[:40, :20], bigtiff=True, metadata=None, **label)
     return _tiled_pages(folder / "a.bif", rgb, mpp, options)
 
 

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from napari_radhical import Slide, Thresholds, load_model, segment
 from napari_radhical.analysis import jobs
 from napari_radhical.cascade import overlays
-from napari_radhical.cascade.answers import children, convolve
+from napari_radhical.cascade.answers import convolve
 from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
+from napari_radhical.cascade.pixels import children
 from napari_radhical.cascade.routing import Beliefs, route
 from napari_radhical.networks.card import Card, DenseSpec
 from napari_radhical.networks.model import build_networks

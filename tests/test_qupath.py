@@ -197,7 +197,8 @@ def test_cropped_bounds_in_both_directions(tmp_path, rgb, radhical, write):
 def test_imagescope_holes_ellipses_and_arrows(tmp_path):
     def region(kind, negative, *points):
         vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
-        return f'<Region Type="{kind}" NegativeROA="{negative}"><Vertices>{vertices}</Vertices></Region>'
+        start = f'<Region Type="{kind}" NegativeROA="{negative}">'
+        return f"{start}<Vertices>{vertices}</Vertices></Region>"
 
     tumour = region(1, 0, (0, 0), (100, 0), (100, 100), (0, 100)) + region(2, 1, (20, 20), (60, 40))
     stroma = region(0, 0, (0, 0), (10, 0), (0, 10)) + region(3, 0, (0, 0), (500, 500))

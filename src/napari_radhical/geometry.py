@@ -19,7 +19,7 @@ class Box(NamedTuple):
     right: int
 
     @classmethod
-    def around(cls, y: Indices, x: Indices) -> "Box":
+    def around(cls, y: NDArray[np.integer], x: NDArray[np.integer]) -> "Box":
         return cls(int(y.min()), int(x.min()), int(y.max()) + 1, int(x.max()) + 1)
 
     @classmethod
@@ -35,7 +35,8 @@ class Box(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return max(self.bottom - self.top, 0), max(self.right - self.left, 0)
+        top, left, bottom, right = self
+        return bottom - top if bottom > top else 0, right - left if right > left else 0
 
     @property
     def area(self) -> int:
@@ -46,17 +47,20 @@ class Box(NamedTuple):
         return Box(top - margin, left - margin, bottom + margin, right + margin)
 
     def clipped(self, to: "Box") -> "Box":
-        return Box(*map(max, self[:2], to[:2]), *map(min, self[2:], to[2:]))
+        top, left, bottom, right = self
+        return Box(max(top, to[0]), max(left, to[1]), min(bottom, to[2]), min(right, to[3]))
 
     def scaled(self, factor: float) -> "Box":
         """The smallest box that covers this one on a grid `factor` times finer."""
+        if isinstance(factor, int):
+            return Box(self[0] * factor, self[1] * factor, self[2] * factor, self[3] * factor)
         top, left, bottom, right = (round(edge * factor, 6) for edge in self)
         return Box(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """Where this box lies in an array that holds `outer`."""
-        top, left = self.top - outer.top, self.left - outer.left
-        return slice(top, top + self.shape[0]), slice(left, left + self.shape[1])
+        top, left, (height, width) = self[0] - outer[0], self[1] - outer[1], self.shape
+        return slice(top, top + height), slice(left, left + width)
 
     def holds(self, y: Indices, x: Indices) -> NDArray[np.bool_]:
         return (y >= self.top) & (y < self.bottom) & (x >= self.left) & (x < self.right)
@@ -73,14 +77,6 @@ class Box(NamedTuple):
             for top in range(self.top - self.top % height, self.bottom, height):
                 for left in range(self.left - self.left % width, self.right, width):
                     yield Box(top, left, top + height, left + width)
-
-
-def first_child(index: Indices, ratio: float) -> Indices:
-    """On a grid `ratio` times finer, the first pixel whose centre is in or past pixel `index`."""
-    if ratio == int(ratio):
-        return index * np.int32(ratio)
-    children: Indices = np.ceil(index * ratio - 0.5).astype(np.int32)
-    return children
 
 
 def expand_ranges(starts: Indices, counts: Indices) -> Indices:

@@ -15,6 +15,7 @@ import torch
 from napari_radhical import __version__
 from napari_radhical.analysis.execution import Control, Progress, tile_graph
 from napari_radhical.analysis.jobs import Job
+from napari_radhical.analysis.memory import keep_freed_memory
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import explained_write_errors
@@ -111,11 +112,12 @@ def _store_tile(order: Order, tile: Box) -> TileRecord:
     with _opening:
         job = _job(order)
     with explained_write_errors(Path(order.folder)):
-        return job.store_tile(Path(order.folder), tile, lambda *_: None)
+        return job.store_tile(Path(order.folder), tile, lambda: None)
 
 
 @lru_cache(maxsize=8)
 def _job(order: Order) -> Job:
+    keep_freed_memory()
     for path in (order.slide, order.folder):
         if not Path(path).exists():
             raise RadhicalError(

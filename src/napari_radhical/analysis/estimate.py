@@ -43,7 +43,7 @@ class Estimator:
         """Seconds per pixel of the coarsest level: in tissue, and for that level alone."""
         cascade, memo = job.cascade, self._memos[tile]
         earlier = dict(memo)
-        run = TileRun(cascade, tile, job.thresholds, memo, control.check)
+        run = TileRun(cascade, tile, job.thresholds, memo, check=control.check)
         started = busy_seconds()
         job.columns(run.nuclei())
         if class_map := cascade.levels[-1].class_map:  # What the run read of it was cached.
@@ -55,7 +55,7 @@ class Estimator:
         return _OVERHEAD * spent / run.window.area, _OVERHEAD * coarsest_s / run.window.area
 
     def _time_patches(self, job: Job, tile: Box, control: Control) -> tuple[float, float]:
-        run, clock = TileRun(job.cascade, tile, job.thresholds, None, control.check, 0), []
+        run, clock = TileRun(job.cascade, tile, job.thresholds, check=control.check, reach_um=0), []
         for depth in (len(job.cascade.levels), 1):
             started = busy_seconds()
             run.probe(depth)

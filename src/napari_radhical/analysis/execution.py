@@ -14,6 +14,7 @@ import dask.local
 import torch
 from dask.system import CPU_COUNT
 
+from napari_radhical.analysis.memory import keep_freed_memory
 from napari_radhical.errors import CancelledError
 from napari_radhical.settings import Settings
 
@@ -45,7 +46,7 @@ class Control:
     unfinished_in: Path | None = None  # keeps the tiles of a run that has no folder of its own
     tag: str = ""  # Results of one slide with different tags get different folders.
 
-    def check(self, *_: object) -> None:
+    def check(self) -> None:
         if self.cancelled.is_set():
             raise CancelledError("The run was cancelled.")
 
@@ -85,6 +86,7 @@ def worker_count() -> int:
 @cache
 def _pool() -> ThreadPoolExecutor:
     """Kept between runs, because each new thread has to prepare its convolutions again."""
+    keep_freed_memory()
     return ThreadPoolExecutor(worker_count(), "radhical")
 
 

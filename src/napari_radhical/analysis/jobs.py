@@ -93,10 +93,10 @@ class Job:
             and area.intersects(rectangle(cascade.on_slide(tile).grown(reach_px)))
         ]
 
-    def store_tile(self, folder: Path, tile: Box, check: Callable[..., None]) -> TileRecord:
+    def store_tile(self, folder: Path, tile: Box, check: Callable[[], None]) -> TileRecord:
         """`check` is called often, and may raise to stop the tile."""
         cascade, slide = self.cascade, self.cascade.slide
-        run = TileRun(cascade, tile, self.thresholds, observe=check)
+        run = TileRun(cascade, tile, self.thresholds, check=check)
         if self.detections:
             edges = (math.ceil(edge * cascade.levels[0].downsample) for edge in tile)
             outlines, given = self.detections.starting_in(Box(*edges))
@@ -112,13 +112,12 @@ class Job:
                 outlines.only(is_whole),
                 {n: v[is_whole] for n, v in columns.items()},
             )
-        model = cascade.model
         record = TileRecord(
             tile,
             computed_px=run.computed_px,
             unread=tuple(unread),
             unread_because=next(iter(unread.values()), ""),
-            arithmetic=f"{model.device.type} {model.dtype}".replace("torch.", ""),
+            arithmetic=cascade.model.arithmetic,
         )
         return write_tile(folder, record, outlines, columns)
 

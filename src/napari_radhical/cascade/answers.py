@@ -8,52 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from napari_radhical.cascade.arrays import Array, beside, cast, namespace, nonzero, to_host, upload
+from napari_radhical.cascade.batches import Batch
+from napari_radhical.cascade.covering import cover
 from napari_radhical.cascade.levels import Level
-from napari_radhical.cascade.routing import CERTAIN, Beliefs
-from napari_radhical.geometry import Box, Indices, first_child
+from napari_radhical.cascade.pixels import Pixels, children, first_child, parent
+from napari_radhical.cascade.routing import CERTAIN
+from napari_radhical.geometry import Box, Indices
 from napari_radhical.networks.card import ANSWER_CHANNELS, MEMBRANE
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.ladder import LadderNet
-from napari_radhical.networks.outputs import ALL, SOME, VOTE, standardise
+from napari_radhical.networks.outputs import SOME
 from napari_radhical.networks.patch import PatchNetwork
 from napari_radhical.networks.refiner import Refiner
 from napari_radhical.slides.images import LazyImage
 
-# Blocks are sized so that their activations stay in the CPU's cache. A GPU wants large ones.
-_BLOCK_VALUES = {"cpu": 2_700_000, "gpu": 40_000_000}
-_REFINER_ROWS = {"cpu": 4096, "gpu": 1 << 20}
-_PATCH_ROWS = {"cpu": 64, "gpu": 8192}
-_PIXELS_PER_ANSWER = {"patch": 4096, "ladder": 1 << 18}  # Between answers a run can be stopped.
-# Each new input shape costs a compilation, so sizes are rounded up to few. Whole blocks of a
-# large tile are 272 wide, and those of a small one 288.
-_SIZES_PX = (32, 80, 128, 176, 224, 272, 288)
-
-
-class Pixels(NamedTuple):
-    """Some pixels of one level, each with a row of that level's outputs."""
-
-    y: Indices
-    x: Indices
-    outputs: Tensor
-
-    def take(self, index: NDArray[np.intp]) -> "Pixels":
-        rows = self.outputs.index_select(0, torch.from_numpy(index).to(self.outputs.device))
-        return Pixels(self.y[index], self.x[index], rows)
-
-    def read(self, has_boundary_class: bool) -> tuple[Beliefs, NDArray[np.float32]]:
-        """The probabilities, and the (n, 2) votes."""
-        answers = self.outputs[:, :ANSWER_CHANNELS].cpu().numpy()
-        some = CERTAIN * _sigmoid(answers[:, SOME])
-        nucleus = some * _sigmoid(answers[:, ALL]) if has_boundary_class else some
-        return Beliefs(*(np.rint(p).astype(np.uint8) for p in (nucleus, some))), answers[:, VOTE]
-
-
-def _sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    probabilities: NDArray[np.float32] = 0.5 + 0.5 * np.tanh(0.5 * logits)
-    return probabilities
+_LEAST_STRIDE_PX = 4
+_PATCHES_PER_ANSWER, _CLASSES_PER_ANSWER = 4096, 1 << 18  # Between answers a run can be stopped.
 
 
 @dataclass(frozen=True)
@@ -64,6 +37,22 @@ class DenseBlock:
 
 
 Memo = dict[tuple[float, int], DenseBlock]
+Answers = Iterator[tuple[Box, Pixels]]
+
+
+class Question(NamedTuple):
+    level: Level
+    parents: Pixels
+    ratio: float  # of the parents' size to their children's
+    window: Box  # holds every child that is wanted
+    batch: Batch
+    memo: Memo | None
+    floor: float  # A child whose first logit is below this may be left out of the answer.
+    tile_window: Box  # holds the windows of all of a tile's questions to this level
+
+    @property
+    def device(self) -> torch.device:
+        return self.parents.outputs.device
 
 
 def busy_seconds() -> float:
@@ -71,145 +60,141 @@ def busy_seconds() -> float:
     return time.thread_time() * torch.get_num_threads()
 
 
-def children(y: Indices, x: Indices, ratio: float) -> tuple[Indices, Indices]:
-    """The pixels of a finer grid whose centres lie in these, family by family and row by row."""
-    side = math.ceil(ratio)
-    down, across = np.divmod(np.arange(side**2, dtype=np.int32), side)
-    child_y = first_child(y, ratio)[:, None] + down
-    child_x = first_child(x, ratio)[:, None] + across
-    if ratio == side:
-        return child_y.ravel(), child_x.ravel()
-    own = child_y < first_child(y + 1, ratio)[:, None]
-    own &= child_x < first_child(x + 1, ratio)[:, None]
-    return child_y[own], child_x[own]
+def ask(question: Question) -> Answers:
+    """The level's answers a block at a time, each with a box that holds it."""
+    match network := question.level.network:
+        case DenseNetwork():
+            return _block_by_block(question, network)
+        case Refiner():
+            return _refined(question, network)
+        case PatchNetwork():
+            return _patch_by_patch(question, network)
+    assert isinstance(network, LadderNet)
+    return _from_class_map(question, network)
 
 
-def ask(
-    level: Level, parents: Pixels, ratio: float, window: Box, memo: Memo | None
-) -> Iterator[Pixels]:
-    """The level's answers for the children of `parents`, a block at a time."""
-    if isinstance(level.network, Refiner):
-        yield _refine(level, level.network, parents)
-        return
-    if isinstance(level.network, PatchNetwork):
-        yield from _patch_by_patch(level, level.network, parents, ratio, window, memo)
-        return
-    if isinstance(level.network, LadderNet):
-        yield from _from_class_map(level, level.network, parents, ratio)
-        return
-    assert isinstance(level.network, DenseNetwork)
-    device = parents.outputs.device
-    for number, members in _blocks(level.network, parents, ratio, window):
-        y, x = children(parents.y[members], parents.x[members], ratio)
-        needed = Box.around(y, x)
+def _block_by_block(question: Question, network: DenseNetwork) -> Answers:
+    _, parents, ratio, window, *_ = question
+    xp = namespace(parents.y)
+    above = window.scaled(1 / ratio).grown(1)
+    is_asked = xp.zeros(above.area, dtype=xp.bool, device=parents.y.device)
+    is_asked[(parents.y - above.top) * above.shape[1] + parents.x - above.left] = True
+    for wanted, block in _blocks(question, network):
+        rows = nonzero(beside(parents.y, block.outputs[:, SOME].float()) >= question.floor)
+        y, x = network.places(cast(rows, "int32"), block.box.shape[1])
+        y, x = y + block.box.top, x + block.box.left
+        family = (parent(y, ratio) - above.top) * above.shape[1] + parent(x, ratio) - above.left
+        kept = nonzero(wanted.holds(y, x) & is_asked[family.clip(0, above.area - 1)])
+        yield (
+            wanted,
+            Pixels(
+                y[kept], x[kept], block.outputs.index_select(0, upload(rows[kept], question.device))
+            ),
+        )
+
+
+def _blocks(question: Question, network: DenseNetwork) -> Iterator[tuple[Box, DenseBlock]]:
+    """Each block with the part of it that is its to answer for."""
+    level, parents, ratio, window, batch, memo, *_ = question
+    cell_px = 2 * max(_LEAST_STRIDE_PX, network.stride_px)
+    grid = (window if memo is None else question.tile_window).scaled(1 / cell_px)
+    xp = namespace(parents.y)
+    is_asked = xp.zeros(grid.area, dtype=xp.bool, device=parents.y.device)
+    ends = (0,) if cell_px % ratio == 0 else (0, 1)  # Families may straddle two cells.
+    for y, x in ((down, across) for down in ends for across in ends):
+        rows = ((first_child(parents.y + y, ratio) - y) // cell_px).clip(max=grid.bottom - 1)
+        columns = ((first_child(parents.x + x, ratio) - x) // cell_px).clip(max=grid.right - 1)
+        is_asked[(rows - grid.top) * grid.shape[1] + columns - grid.left] = True
+    cells = to_host(is_asked).reshape(grid.shape)
+    sides = tuple(math.ceil(side / cell_px) * cell_px for side in batch.block_sides_px)
+    if memo is None:
+        parts = list(cover(cells, cell_px, sides, network.margin_px))
+    else:  # Fixed blocks, which serve any later thresholds.
+        whole = Box(0, 0, *grid.shape)
+        parts = [part.clipped(whole) for part in whole.tiles(*[sides[-1] // cell_px] * 2)]
+    for number, part in enumerate(parts):
+        if not cells[part.top : part.bottom, part.left : part.right].any():
+            continue
+        box = Box(*(edge + at for edge, at in zip(part, grid[:2] * 2, strict=True))).scaled(cell_px)
         block = None if memo is None else memo.get((level.mpp, number))
-        if block is None or needed.clipped(block.box) != needed:
-            block = _dense_block(level, level.network, needed, device)
+        if block is None or box.clipped(block.box) != box:
+            started, computed = busy_seconds(), box
+            if memo is None:
+                height, width = (next(s for s in sides if s >= needed) for needed in box.shape)
+                computed = Box(box.top, box.left, box.top + height, box.left + width)
+            outputs = convolve(level.image, network, computed, question.device, box)
+            block = DenseBlock(computed, outputs, busy_seconds() - started)
             if memo is not None:
                 memo[level.mpp, number] = block
-        index = level.network.rows(y - block.box.top, x - block.box.left, block.box.shape[1])
-        yield Pixels(y, x, block.outputs.index_select(0, torch.from_numpy(index).to(device)))
+        yield box.clipped(window), block
 
 
-def _kind(device: torch.device) -> str:
-    return "cpu" if device.type == "cpu" else "gpu"
-
-
-def _blocks(
-    network: DenseNetwork, parents: Pixels, ratio: float, window: Box
-) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """The parents in each cell of an even grid over the window, which is in their children's px."""
-    longest = math.sqrt(_BLOCK_VALUES[_kind(parents.outputs.device)] / network.head.in_channels)
-    stride = network.stride_px
-    height, width = (
-        math.ceil(size / math.ceil(size / longest) / stride) * stride for size in window.shape
+def convolve(
+    image: LazyImage,
+    network: DenseNetwork,
+    box: Box,
+    device: torch.device,
+    needed: Box | None = None,
+) -> Tensor:
+    """Only the `needed` part of the box and its margin are read; other outputs mean nothing."""
+    margin = network.margin_px
+    return network.answers(
+        upload(image.read(box.grown(margin), (needed or box).grown(margin)), device)
     )
-    rows = (first_child(parents.y, ratio) - window.top) // height
-    columns = (first_child(parents.x, ratio) - window.left) // width
-    numbers = (rows * (window.shape[1] // width + 2) + columns).astype(np.int16)
-    order = np.argsort(numbers, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-        yield int(numbers[members[0]]), members
 
 
-def _common_size(needed_px: int, stride_px: int) -> int:
-    size = next((size for size in _SIZES_PX if size >= needed_px), math.ceil(needed_px / 64) * 64)
-    return math.ceil(size / stride_px) * stride_px
-
-
-def _dense_block(
-    level: Level, network: DenseNetwork, needed: Box, device: torch.device
-) -> DenseBlock:
-    started = busy_seconds()
-    stride = network.stride_px
-    top, left = needed.top // stride * stride, needed.left // stride * stride
-    height, width = (_common_size(n, stride) for n in (needed.bottom - top, needed.right - left))
-    box = Box(top, left, top + height, left + width)
-    outputs = convolve(level.image, network, box, device)
-    return DenseBlock(box, outputs, busy_seconds() - started)
-
-
-def convolve(image: LazyImage, network: DenseNetwork, box: Box, device: torch.device) -> Tensor:
-    rgb = torch.from_numpy(image.read(box.grown(network.margin_px))).to(device)
-    outputs: Tensor = network(standardise(rgb)[None].permute(0, 3, 1, 2))
-    return outputs
-
-
-def _refine(level: Level, network: Refiner, parents: Pixels) -> Pixels:
+def _refined(question: Question, network: Refiner) -> Answers:
+    parents, image, side = question.parents, question.level.image, network.patch_px
     top, left = 2 * parents.y - network.margin_px, 2 * parents.x - network.margin_px
-    device = parents.outputs.device
-    patches = torch.from_numpy(level.image.patches(top, left, network.patch_px)).to(device)
-    rows = _REFINER_ROWS[_kind(device)]
-    batches = (slice(start, start + rows) for start in range(0, len(patches), rows))
-    outputs = torch.cat([network(standardise(patches[at]), parents.outputs[at]) for at in batches])
-    return Pixels(*children(parents.y, parents.x, 2), outputs.flatten(0, 1))
+    if isinstance(top, Tensor):
+        corners = question.window.grown(network.margin_px + 1)
+        rgb = upload(
+            image.read(Box(*corners[:2], corners.bottom + side, corners.right + side)), top.device
+        )
+        windows = rgb.unfold(0, side, 1).unfold(1, side, 1).permute(0, 1, 3, 4, 2)
+        patches = windows[top - corners.top, left - corners.left].flatten(1)
+    else:
+        patches = upload(image.patches(top, left, side), question.device)
+    outputs = network.answers(patches, parents.outputs, question.batch.refiner_rows)
+    yield question.window, Pixels(*children(parents.y, parents.x, 2), outputs)
 
 
-def _in_groups(parents: Pixels, ratio: float, size: int) -> Iterator[tuple[Indices, Indices]]:
-    y, x = children(parents.y, parents.x, ratio)
+def _in_groups(question: Question, size: int) -> Iterator[tuple[Array, Array]]:
+    y, x = children(question.parents.y, question.parents.x, question.ratio)
     return ((y[at : at + size], x[at : at + size]) for at in range(0, len(y), size))
 
 
-def _patch_by_patch(
-    level: Level,
-    network: PatchNetwork,
-    parents: Pixels,
-    ratio: float,
-    window: Box,
-    memo: Memo | None,
-) -> Iterator[Pixels]:
-    device, side = parents.outputs.device, network.patch_px
-    rows = _PATCH_ROWS[_kind(device)]
+def _patch_by_patch(question: Question, network: PatchNetwork) -> Answers:
+    level, _, ratio, window, batch, memo, *_ = question
+    side, rows = network.patch_px, batch.patch_rows
 
     def answers(y: Indices, x: Indices) -> Tensor:
         # Every batch is filled up to one size, so that a pixel's company cannot change its sums.
-        corners = (np.resize(at - side // 2, math.ceil(len(y) / rows) * rows) for at in (y, x))
-        rgb = torch.from_numpy(level.image.patches(next(corners), next(corners), side)).to(device)
+        top, left = (np.resize(at - side // 2, math.ceil(len(y) / rows) * rows) for at in (y, x))
+        rgb = upload(level.image.patches(top, left, side), question.device)
         return torch.cat(list(map(network.answers, rgb.view(-1, rows, side, side, 3))))[: len(y)]
 
     if memo is not None and (level.mpp, 0) not in memo:
-        box = window.grown(math.ceil(ratio))  # At the slide's edge children overhang the window.
-        unknown = torch.full((box.area, ANSWER_CHANNELS), torch.nan, device=device)
+        box = question.tile_window.grown(math.ceil(ratio))  # Children overhang the slide's edge.
+        unknown = torch.full((box.area, ANSWER_CHANNELS), torch.nan, device=question.device)
         memo[level.mpp, 0] = DenseBlock(box, unknown, 0)
-    for y, x in _in_groups(parents, ratio, max(rows, _PIXELS_PER_ANSWER["patch"])):
+    for y, x in _in_groups(question, _PATCHES_PER_ANSWER):
         if memo is None:
-            yield Pixels(y, x, answers(y, x))
+            yield window, Pixels(y, x, answers(y, x))
             continue
         kept = memo[level.mpp, 0]
-        index = torch.from_numpy((y - kept.box.top) * kept.box.shape[1] + x - kept.box.left)
-        if (is_new := kept.outputs[index, SOME].isnan().cpu().numpy()).any():
-            kept.outputs[index[is_new]] = answers(y[is_new], x[is_new])
-        yield Pixels(y, x, kept.outputs[index])
+        index = (y - kept.box.top) * kept.box.shape[1] + x - kept.box.left
+        if (is_new := to_host(kept.outputs[upload(index, question.device), SOME].isnan())).any():
+            kept.outputs[upload(index[is_new], question.device)] = answers(y[is_new], x[is_new])
+        yield window, Pixels(y, x, kept.outputs[upload(index, question.device)])
 
 
-def _from_class_map(
-    level: Level, network: LadderNet, parents: Pixels, ratio: float
-) -> Iterator[Pixels]:
-    class_map = level.class_map
+def _from_class_map(question: Question, network: LadderNet) -> Answers:
+    class_map = question.level.class_map
     assert class_map
     nuclear = [index for index, name in enumerate(network.classes) if index and name != MEMBRANE]
-    for y, x in _in_groups(parents, ratio, _PIXELS_PER_ANSWER["ladder"]):
+    for y, x in _in_groups(question, _CLASSES_PER_ANSWER):
         some = class_map.pixels(y, x)[:, nuclear].sum(axis=1, dtype=np.float32) / CERTAIN
         outputs = torch.zeros(len(y), ANSWER_CHANNELS)
         outputs[:, SOME] = torch.from_numpy(some).logit(1e-4)
-        yield Pixels(y, x, outputs)
+        yield question.window, Pixels(y, x, outputs)

@@ -7,26 +7,34 @@ pixels were asked for. Thresholds that pass everything on compute every pixel of
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
-from napari_radhical.cascade.answers import Memo, Pixels, ask
+from napari_radhical.cascade import arrays
+from napari_radhical.cascade.answers import Memo, Question, ask
+from napari_radhical.cascade.arrays import Array, nonzero, to_host
+from napari_radhical.cascade.batches import batch_for, halve
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Outlines
-from napari_radhical.cascade.routing import Beliefs, route
+from napari_radhical.cascade.pixels import Pixels, first_child
+from napari_radhical.cascade.routing import Beliefs, least_useful_logit, route
 from napari_radhical.cascade.voting import REACH_UM, Ballots
 from napari_radhical.geometry import Box, Indices
 from napari_radhical.settings import Thresholds
 
-if TYPE_CHECKING:
-    from napari_radhical.cascade.splitting import Splitter
-
-    Collector = Ballots | Splitter
-
-# Sees each block of answers: level, rows, columns, probabilities. It may raise to stop the tile.
+# Sees each block of answers: level, rows, columns, probabilities.
 Observer = Callable[[int, Indices, Indices, Beliefs], None]
+_ROOT_PX = 8
+
+
+class Collector(Protocol):
+    """Makes nuclei of the pixels that are accepted."""
+
+    def cast(self, level: int, pixels: Pixels, doubled_share: Array) -> None: ...
+
+    def nuclei_centred_in(self, tile: Box, least_confidence: float) -> Outlines: ...
 
 
 @dataclass
@@ -34,6 +42,7 @@ class TileRun:
     """`tile` is a box of the coarsest level. It owns the nuclei whose centres are voted into it.
 
     With a `memo`, the dense levels' outputs are kept for a later run with other thresholds.
+    `check` is called between blocks, and may raise to stop the tile.
     """
 
     cascade: Cascade
@@ -41,60 +50,111 @@ class TileRun:
     thresholds: Thresholds
     memo: Memo | None = None
     observe: Observer | None = None
+    check: Callable[[], None] = lambda: None
     reach_um: float = REACH_UM
     computed_px: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
-        coarsest = self.cascade.levels[0]
-        halo = self.tile.grown(math.ceil(self.reach_um / coarsest.mpp))
-        self.computed_px = [0] * len(self.cascade.levels)
-        self.window = halo.clipped(coarsest.bounds)
+        cascade = self.cascade
+        halo = self.tile.grown(math.ceil(self.reach_um / cascade.levels[0].mpp))
+        self.window = halo.clipped(cascade.levels[0].bounds)
+        self.computed_px = [0] * len(cascade.levels)
+        self._has_votes = cascade.model.card.method == "default"
 
     def probe(self, depth: int) -> None:
         """Run only the first `depth` levels, for the observer's sake."""
-        self._start(depth, None)
+        self._run(depth, False)
 
     def nuclei(self) -> Outlines:
         """In level-0 pixels. They are whole, even where they reach out of the tile."""
-        if self.cascade.model.card.method == "default":
-            ballots: Collector = Ballots(self.cascade, self.window)
-        else:
-            from napari_radhical.cascade.splitting import Splitter  # scikit-image loads slowly.
+        return self._run(len(self.cascade.levels), True)
 
-            ballots = Splitter(self.cascade, self.window)
-        self._start(len(self.cascade.levels), ballots)
-        return ballots.nuclei_centred_in(self.tile, self.thresholds.confidence)
+    def _run(self, depth: int, wants_nuclei: bool) -> Outlines:
+        device = self.cascade.model.device
+        while True:
+            self._batch = batch_for(device)
+            try:
+                with torch.inference_mode(), arrays.own_stream(device):
+                    return self._attempt(depth, self._collector() if wants_nuclei else None)
+            except torch.OutOfMemoryError:
+                pass  # Halved below, once the traceback has let go of its tensors.
+            halve(self._batch, device)
 
-    @torch.inference_mode()
-    def _start(self, depth: int, ballots: "Collector | None") -> None:
-        self.computed_px = [0] * len(self.cascade.levels)
-        y, x = np.indices(self.window.shape, np.int32).reshape(2, -1)
-        nothing = torch.empty(0, device=self.cascade.model.device)
-        self._descend(0, Pixels(y + self.window.top, x + self.window.left, nothing), depth, ballots)
+    def _ratio(self, level: int) -> float:
+        """A dense coarsest level is asked about whole squares, which spares listing its pixels."""
+        is_root = level == 0 and self.cascade.model.card.levels[0].kind == "dense"
+        return _ROOT_PX if is_root else self.cascade.ratio(level)
+
+    def _collector(self) -> Collector:
+        if self._has_votes:
+            return Ballots(self.cascade, self.window)
+        from napari_radhical.cascade.splitting import Splitter  # scikit-image loads slowly.
+
+        return Splitter(self.cascade, self.window)
+
+    def _attempt(self, depth: int, collector: Collector | None) -> Outlines:
+        device = self.cascade.model.device
+        roots = self.window.scaled(1 / self._ratio(0))
+        y, x = np.indices(roots.shape, np.int32).reshape(2, -1)
+        places: list[Array] = [y + roots.top, x + roots.left]
+        if self._has_votes and arrays.keeps_pixels(device):
+            places = [arrays.upload(at, device) for at in places]
+        counts: list[Any] = [0] * len(
+            self.cascade.levels
+        )  # On a GPU they are read only at the end.
+        everything = Pixels(places[0], places[1], torch.empty(0, device=device))
+        self._descend(0, everything, roots, depth, collector, counts)
+        self.computed_px = [int(count) for count in counts]
+        if collector is None:
+            return Outlines.empty()
+        return collector.nuclei_centred_in(self.tile, self.thresholds.confidence)
 
     def _descend(
-        self, index: int, parents: Pixels, depth: int, ballots: "Collector | None"
+        self,
+        index: int,
+        parents: Pixels,
+        above: Box,
+        depth: int,
+        collector: Collector | None,
+        counts: list[Any],
     ) -> None:
         """Depth first, so that a block's features and colours are used while still in cache."""
         cascade, level = self.cascade, self.cascade.levels[index]
-        core, window = cascade.box_at(self.tile, index), cascade.box_at(self.window, index)
+        ratio, is_last = self._ratio(index), index == len(cascade.levels) - 1
+        tile_window = cascade.box_at(self.window, index)
+        window = Box(*first_child(np.array(above), ratio).tolist()).clipped(tile_window)
+        counts[index] += _children_in(cascade.box_at(self.tile, index), parents, ratio)
+        floor = -math.inf if self.observe else least_useful_logit(self.thresholds, index, is_last)
         at_slide_edge = window.bottom == level.bounds.bottom or window.right == level.bounds.right
-        for pixels in ask(level, parents, cascade.ratio(index), window, self.memo):
+        question = Question(
+            level,
+            parents,
+            ratio,
+            window,
+            self._batch,
+            self.memo,
+            floor,
+            cascade.box_at(self.window, index),
+        )
+        for box, pixels in ask(question):
+            self.check()
             if at_slide_edge:
-                pixels = pixels.take(np.flatnonzero(window.holds(pixels.y, pixels.x)))
-            beliefs, votes = pixels.read(level.has_boundary_class)
-            self.computed_px[index] += int(np.count_nonzero(core.holds(pixels.y, pixels.x)))
+                pixels = pixels.take(nonzero(level.bounds.holds(pixels.y, pixels.x)))
+            beliefs = pixels.beliefs(level.has_boundary_class)
             if self.observe:
-                self.observe(index, pixels.y, pixels.x, beliefs)
-            is_last = index == len(cascade.levels) - 1
-            accepted, undecided = route(beliefs, self.thresholds, index, is_last)
-            if ballots and len(voters := np.flatnonzero(accepted)):
-                ballots.cast(
-                    index,
-                    pixels.y[voters],
-                    pixels.x[voters],
-                    votes[voters],
-                    beliefs.doubled_share[voters],
+                self.observe(
+                    index, to_host(pixels.y), to_host(pixels.x), Beliefs(*map(to_host, beliefs))
                 )
-            if index + 1 < depth and undecided.any():
-                self._descend(index + 1, pixels.take(np.flatnonzero(undecided)), depth, ballots)
+            accepted, undecided = route(beliefs, self.thresholds, index, is_last)
+            if collector and len(voters := nonzero(accepted)):
+                collector.cast(index, pixels.take(voters), beliefs.doubled_share[voters])
+            if index + 1 < depth and len(open_ones := nonzero(undecided)):
+                self._descend(index + 1, pixels.take(open_ones), box, depth, collector, counts)
+
+
+def _children_in(core: Box, parents: Pixels, ratio: float) -> Any:
+    rows, columns = (
+        first_child(at + 1, ratio).clip(*ends) - first_child(at, ratio).clip(*ends)
+        for at, ends in ((parents.y, core[::2]), (parents.x, core[1::2]))
+    )
+    return (rows * columns).sum()

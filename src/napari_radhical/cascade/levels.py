@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_radhical.cascade.arrays import Array
+from napari_radhical.cascade.pixels import first_child
 from napari_radhical.cascade.slices import ClassMap
 from napari_radhical.errors import PixelSizeError
-from napari_radhical.geometry import Box, Indices, first_child
+from napari_radhical.geometry import Box
 from napari_radhical.networks.ladder import LadderNet
 from napari_radhical.networks.model import Model, Network
 from napari_radhical.slides.images import LazyImage
@@ -69,7 +71,7 @@ class Cascade:
         """Pixels of `level` along one pixel of the level above; 1 for the coarsest."""
         return round(self.levels[max(level - 1, 0)].mpp / self.levels[level].mpp, 9)
 
-    def descend(self, index: Indices, start: int, stop: int) -> Indices:
+    def descend(self, index: Array, start: int, stop: int) -> Array:
         """The first descendant at level `stop` of rows or columns of level `start`."""
         for level in range(start + 1, stop + 1):
             index = first_child(index, self.ratio(level))

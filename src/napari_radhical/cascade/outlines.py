@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.geometry import Box, Indices, expand_ranges, first_child
+from napari_radhical.cascade.pixels import first_child
+from napari_radhical.geometry import Box, Indices, expand_ranges
 
 Columns = dict[str, NDArray[Any]]
 

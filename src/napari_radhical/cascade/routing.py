@@ -3,11 +3,13 @@
 Probabilities are bytes, so that the overlay and the analysis compare the very same numbers.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_radhical.cascade.arrays import Array, cast
 from napari_radhical.settings import Thresholds
 
 Bytes = NDArray[np.uint8]
@@ -20,16 +22,23 @@ class Beliefs(NamedTuple):
     some: Bytes  # p + c: at least a part of it is
 
     @property
-    def doubled_share(self) -> NDArray[np.uint16]:
+    def doubled_share(self) -> Array:
         """Twice p + c / 2, the share of the pixel that is nucleus if a boundary is half."""
-        return np.add(self.nucleus, self.some, dtype=np.uint16)
+        return cast(self.nucleus, "int16") + self.some
+
+
+def least_useful_logit(thresholds: Thresholds, level: int, is_last: bool) -> float:
+    """Below this logit of p + c a pixel is sure to be rejected, whatever the rounding."""
+    gate = None if is_last else thresholds.gates[level]
+    least = (thresholds.final if gate is None else min(gate.accept, gate.reject)) - 2 / CERTAIN
+    return math.log(least / (1 - least)) if least > 0 else -math.inf
 
 
 def route(beliefs: Beliefs, thresholds: Thresholds, level: int, is_last: bool) -> tuple[Mask, Mask]:
     """Which pixels are accepted, and which are passed on. The others are rejected."""
     if is_last:
         accepted = beliefs.doubled_share > int(thresholds.final * 2 * CERTAIN)
-        return accepted, np.zeros_like(accepted)
+        return accepted, accepted & False
     gate = thresholds.gates[level]
     accepted = beliefs.nucleus > int(gate.accept * CERTAIN)
-    return accepted, ~accepted & (beliefs.some >= int(np.ceil(gate.reject * CERTAIN)))
+    return accepted, ~accepted & (beliefs.some >= math.ceil(gate.reject * CERTAIN))

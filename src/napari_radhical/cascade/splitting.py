@@ -10,9 +10,10 @@ from skimage.segmentation import watershed
 
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Outlines
+from napari_radhical.cascade.pixels import Pixels
 from napari_radhical.cascade.routing import CERTAIN
 from napari_radhical.cascade.tidying import SMALLEST_NUCLEUS_UM2, fill_holes, keep_largest_parts
-from napari_radhical.geometry import Box, Indices, expand_ranges
+from napari_radhical.geometry import Box, expand_ranges
 
 _SHALLOWEST_WAIST_UM = 0.4
 _SPECK_UM = 0.5
@@ -24,11 +25,10 @@ class Splitter:
     def __init__(self, cascade: Cascade, window: Box) -> None:
         self._cascade, self._last = cascade, len(cascade.levels) - 1
         self._window = cascade.box_at(window, self._last)
-        self._shares = np.zeros(self._window.shape, np.uint16)
+        self._shares = np.zeros(self._window.shape, np.int16)
 
-    def cast(
-        self, level: int, y: Indices, x: Indices, votes: object, doubled_share: NDArray[np.uint16]
-    ) -> None:
+    def cast(self, level: int, pixels: Pixels, doubled_share: NDArray[np.int16]) -> None:
+        y, x, _ = pixels
         (top, bottom), (left, right) = (
             [np.minimum(self._cascade.descend(at + end, level, self._last), size) for end in (0, 1)]
             for at, size in ((y, self._window.bottom), (x, self._window.right))

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from napari_radhical.cascade.arrays import Array, cast, in_order, namespace, nonzero, to_host
 from napari_radhical.cascade.outlines import Outlines
 from napari_radhical.geometry import Box, Indices, expand_ranges
 
@@ -14,30 +15,35 @@ _PLACE_BITS, _LENGTH_BITS = 16, 8
 _ROW = 1 << _PLACE_BITS
 
 
-def _places(owner: Indices, y: Indices, x: Indices) -> NDArray[np.int64]:
+def _places(owner: Array, y: Array, x: Array) -> Array:
     """Increasing in the order of runs. The row below is `_ROW` further on."""
-    return np.asarray((owner.astype(np.int64) * _ROW + y) * _ROW + x, np.int64)
+    return (cast(owner, "int64") * _ROW + y) * _ROW + x
 
 
-def join_segments(
-    owner: Indices, y: Indices, left: Indices, length: Indices, window: Box
-) -> Outlines:
-    """Short pieces of rows, in any order, as sorted runs."""
-    if not len(owner):
+def segment_keys(owner: Array, top: Array, left: Array, side: int, window: Box) -> list[Array]:
+    """Squares of pixels as one key for each of their rows."""
+    keys = _places(owner, top - window.top, left - window.left) << _LENGTH_BITS | side
+    return [keys + (row * _ROW << _LENGTH_BITS) for row in range(side)]
+
+
+def join_segments(keys: Array, window: Box) -> Outlines:
+    """Short pieces of rows, in any order, as sorted runs. Only these leave a GPU."""
+    if not len(keys):
         return Outlines.empty()
-    keys = _places(owner, y - window.top, left - window.left) << _LENGTH_BITS | length
-    keys.sort()
+    xp, keys = namespace(keys), in_order(keys)
     starts = keys >> _LENGTH_BITS
     ends = starts + (keys & (1 << _LENGTH_BITS) - 1)
-    breaks = np.flatnonzero(starts[1:] != ends[:-1])
-    starts, ends = starts[np.append([0], breaks + 1)], ends[np.append(breaks, [-1])]
+    breaks = nonzero(starts[1:] != ends[:-1])
+    firsts, lasts = xp.concatenate([starts[:1], starts[breaks + 1]]), ends[breaks]
+    starts, ends = to_host(xp.stack([firsts, xp.concatenate([lasts, ends[-1:]])]))
     fields = (
         starts >> 2 * _PLACE_BITS,
         (starts >> _PLACE_BITS & _ROW - 1) + window.top,
         (starts & _ROW - 1) + window.left,
-        (ends & _ROW - 1) + window.left,
+        ((ends & _ROW - 1) + window.left).clip(max=window.right),
     )
-    return Outlines(*(values.astype(np.int32) for values in fields)).renumbered()
+    runs = Outlines(*(values.astype(np.int32) for values in fields))
+    return runs.runs(runs.y < window.bottom)  # Squares overhang the slide's far edges.
 
 
 def _spans(runs: Outlines, among: Outlines) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -8,34 +8,36 @@ import math
 from dataclasses import replace
 from functools import cache
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_radhical.cascade.arrays import Array, add_at, beside, cast, namespace, nonzero, to_host
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.outlines import Outlines
+from napari_radhical.cascade.pixels import Pixels
 from napari_radhical.cascade.routing import CERTAIN
 from napari_radhical.cascade.tidying import (
     SMALLEST_NUCLEUS_UM2,
     fill_holes,
     join_segments,
     keep_largest_parts,
+    segment_keys,
 )
-from napari_radhical.geometry import Box, Indices, expand_ranges
+from napari_radhical.geometry import Box
 from napari_radhical.networks.outputs import VOTE_UNIT_UM
 
-# Votes are counted in cells of about 1 µm, which is the unit of these four.
+# Votes are counted in cells of about 1 µm, which is the unit of these three.
 _LONGEST_VOTE = 17
 _JOIN_RADIUS = 3.2
 _PEAK_RADIUS = 3.3
-_SMOOTHING = np.array([1, 2, 1], np.float32)
 REACH_UM = 32  # a vote's length, two joining radii, a peak's radius and the smoothing
 _SMALLEST_PEAK_UM2 = 1.3
-_PAD = 8
+_SMOOTHING_GAIN = 16
+_EDGE = 8  # of empty cells around the votes
 
 
 class Ballots:
-    """The accepted pixels of a window, as rectangles of the last level, and where they voted."""
+    """The accepted pixels of a window, as squares of the last level, and where they voted."""
 
     def __init__(self, cascade: Cascade, window: Box) -> None:
         self._cascade = cascade
@@ -43,78 +45,100 @@ class Ballots:
         self._grid = cascade.levels[-1]
         self._cell_px = max(1, round(1 / self._grid.mpp))
         self._window = cascade.box_at(window, self._last)
-        self._cast: list[tuple[Indices, ...]] = []
+        self._cells = self._window.scaled(1 / self._cell_px).grown(_LONGEST_VOTE + _EDGE)
+        self._cast: dict[int, list[tuple[Array, ...]]] = {}  # by level
 
-    def cast(
-        self,
-        level: int,
-        y: Indices,
-        x: Indices,
-        votes: NDArray[np.float32],
-        doubled_share: NDArray[np.uint16],
-    ) -> None:
+    def cast(self, level: int, pixels: Pixels, doubled_share: Array) -> None:
         cells_per_vote = VOTE_UNIT_UM / self._grid.mpp / self._cell_px
-        fields: list[Indices] = []
-        for axis, index in enumerate((y, x)):
-            size_px = self._grid.bounds.shape[axis]
-            start = self._cascade.descend(index, level, self._last)
-            stop = np.minimum(self._cascade.descend(index + 1, level, self._last), size_px)
+        xp, votes, side = namespace(pixels.y), pixels.votes(), self._side_px(level)
+        starts = [self._cascade.descend(at, level, self._last) for at in (pixels.y, pixels.x)]
+        cell: Array = 0
+        for axis, start in enumerate(starts):
             step = (votes[:, axis] * cells_per_vote).clip(-_LONGEST_VOTE, _LONGEST_VOTE)
-            cell = np.floor((start + stop) * (0.5 / self._cell_px) + step).astype(np.int32)
-            fields += [start, stop - start, cell.clip(0, (size_px - 1) // self._cell_px)]
-        self._cast.append((*fields, doubled_share.astype(np.int32)))
+            # The whole cells are kept out of the sum, which far from the origin would round.
+            whole = start // self._cell_px
+            within = cast(start - whole * self._cell_px, "float32") / self._cell_px
+            voted = whole + cast(xp.floor(within + (step + side / 2 / self._cell_px)), "int32")
+            last = (self._grid.bounds.shape[axis] - 1) // self._cell_px
+            cell = cell * self._cells.shape[1] + voted.clip(0, last) - self._cells[axis]
+        self._cast.setdefault(level, []).append((*starts, cell, doubled_share))
 
     def nuclei_centred_in(self, tile: Box, least_confidence: float) -> Outlines:
         if not self._cast:
             return Outlines.empty()
-        top, height, cell_y, left, width, cell_x, share = map(
-            np.concatenate, zip(*self._cast, strict=True)
-        )
-        box = Box.around(cell_y, cell_x).grown(_PAD)
-        cells = (cell_y - box.top) * box.shape[1] + (cell_x - box.left)
-        tally = np.bincount(cells, height * width, box.area).astype(np.float32).reshape(box.shape)
-        peaks = _peaks(tally, _SMALLEST_PEAK_UM2 / self._grid.mpp**2)
-
-        peak_y, peak_x = np.divmod(peaks, box.shape[1])
-        owned = self._cascade.box_at(tile, self._last).holds(
-            (peak_y + box.top) * self._cell_px, (peak_x + box.left) * self._cell_px
-        )
-        nearest = np.full(box.area, -1, np.int32)
-        numbers = np.where(owned, np.cumsum(owned) - 1, -1)
-        for offset in _disc(_JOIN_RADIUS, box.shape[1])[::-1]:
-            nearest[peaks + offset] = numbers
-        owner = nearest[cells]
-
-        area, belief = (np.bincount(owner + 1, height * width * weight) for weight in (2, share))
-        is_sure = belief >= least_confidence * CERTAIN * area
-        rows = np.where((owner >= 0) & is_sure[owner + 1] & (width > 0), height, 0)
-        owner, left, width = (np.repeat(values, rows) for values in (owner, left, width))
-        outlines = join_segments(owner, expand_ranges(top, rows), left, width, self._window)
-        kept = np.flatnonzero(np.bincount(owner)) + 1
-        confidence = (belief[kept] / area[kept] / CERTAIN).round(3).astype(np.float32)
-        outlines = replace(fill_holes(keep_largest_parts(outlines)), confidence=confidence)
+        xp = namespace(next(iter(self._cast.values()))[0][0])
+        voters = [
+            (self._side_px(level), *map(xp.concatenate, zip(*parts, strict=True)))
+            for level, parts in self._cast.items()
+        ]
+        owners, count = self._owners([(side, cell) for side, _, _, cell, _ in voters], tile)
+        area: Array = 0
+        belief: Array = 0
+        for (side, *_, share), owner in zip(voters, owners, strict=True):
+            area += side**2 * xp.bincount(owner, minlength=count + 1)
+            belief += side**2 * xp.bincount(owner, cast(share, "float64"), minlength=count + 1)
+        confidence = to_host(belief) / to_host(area).clip(min=1) / (2 * CERTAIN)
+        is_sure = (confidence >= least_confidence) & (to_host(area) > 0)
+        is_sure[0] = False  # those that voted near no peak of this tile's
+        keys = []
+        for (side, top, left, *_), owner in zip(voters, owners, strict=True):
+            kept = nonzero(beside(owner, is_sure)[owner])
+            keys += segment_keys(owner[kept], top[kept], left[kept], side, self._window)
+        runs = join_segments(xp.concatenate(keys), self._window)
+        outlines = fill_holes(keep_largest_parts(runs.renumbered()))
+        sure = confidence[np.unique(runs.owner)].round(3).astype(np.float32)
         large = outlines.areas_px() * self._grid.mpp**2 >= SMALLEST_NUCLEUS_UM2
-        return outlines.only(large).scaled(self._grid.downsample, self._cascade.slide.bounds)
+        found = replace(outlines, confidence=sure).only(large)
+        return found.scaled(self._grid.downsample, self._cascade.slide.bounds)
+
+    def _side_px(self, level: int) -> int:
+        return round(self._cascade.levels[level].mpp / self._grid.mpp)
+
+    def _owners(self, voted: list[tuple[int, Array]], tile: Box) -> tuple[list[Array], int]:
+        """For each vote, the number from 1 of the tile's peak that it joins, or 0; and how many."""
+        box, like = self._cells, voted[0][1]
+        xp, row = namespace(like), box.shape[1]
+        # Only the rows that got a vote are laid out.
+        extremes = to_host(xp.stack([end(cell) for _, cell in voted for end in (xp.min, xp.max)]))
+        first, last = int(extremes.min()) // row - _EDGE, int(extremes.max()) // row + _EDGE
+        cells = [cell - first * row for _, cell in voted]
+        tally = xp.zeros((last + 1 - first) * row, dtype=xp.int32, device=like.device)
+        for (side, _), cell in zip(voted, cells, strict=True):
+            add_at(tally, cell, side**2)
+        peaks = _peaks(tally, row, _SMALLEST_PEAK_UM2 / self._grid.mpp**2)
+        is_owned = self._cascade.box_at(tile, self._last).holds(
+            (peaks // row + first + box.top) * self._cell_px, (peaks % row + box.left) * self._cell_px
+        )
+        numbers, nearest = cast(xp.cumsum(is_owned, 0) * is_owned, "int32"), tally
+        nearest[:] = 0
+        for offset in _disc(_JOIN_RADIUS, row)[::-1].tolist():
+            nearest[peaks + offset] = numbers
+        return [nearest[cell] for cell in cells], len(peaks)
 
 
 @cache
-def _disc_offsets(radius: float) -> NDArray[np.int32]:
+def _disc_offsets(radius: float) -> NDArray[np.int64]:
     """(y, x) steps of up to `radius`, nearest first."""
     span = range(-int(radius), int(radius) + 1)
     steps = sorted((math.hypot(y, x), y, x) for y in span for x in span)
-    return np.array([(y, x) for length, y, x in steps if length <= radius], np.int32)
+    return np.array([(y, x) for length, y, x in steps if length <= radius], np.int64)
 
 
-def _disc(radius: float, row_length: int) -> Indices:
+def _disc(radius: float, row_length: int) -> NDArray[np.int64]:
     offsets = _disc_offsets(radius)
     return offsets[:, 0] * row_length + offsets[:, 1]
 
 
-def _peaks(tally: NDArray[np.float32], smallest: float) -> Indices:
+def _peaks(tally: Array, row: int, smallest: float) -> Array:
     """Flat indices of the smoothed tally's local maxima. Of equal neighbours the first wins."""
-    smooth = cv2.sepFilter2D(tally, -1, _SMOOTHING, _SMOOTHING).ravel()
-    peaks = np.flatnonzero(smooth >= smallest * _SMOOTHING.sum() ** 2)
-    for offset in _disc(_PEAK_RADIUS, tally.shape[1])[1:]:
-        beats = np.greater if offset < 0 else np.greater_equal
-        peaks = peaks[beats(smooth[peaks], smooth[peaks + offset])]
-    return peaks.astype(np.int32)
+    xp, smooth = namespace(tally), tally
+    pairs = xp.empty_like(tally)
+    for step in (1, row):  # By 1, 2, 1, and in place.
+        xp.add(smooth[step:], smooth[:-step], out=pairs[step:])
+        xp.add(pairs[step:-step], pairs[2 * step :], out=smooth[step:-step])
+    peaks = nonzero(smooth >= math.ceil(smallest * _SMOOTHING_GAIN))
+    offsets = _disc(_PEAK_RADIUS, row)[1:]
+    for some in (offsets[:4], offsets[4:]):  # The nearest four leave few to look at further.
+        rivals = smooth[beside(peaks, some)[:, None] + peaks] + beside(peaks, some < 0)[:, None]
+        peaks = peaks[nonzero((smooth[peaks] >= rivals).all(0))]
+    return peaks

@@ -64,6 +64,8 @@ class IntensitySpec(Frozen):
 
 
 LevelSpec = Annotated[DenseSpec | RefinerSpec | PatchSpec | LadderSpec, Field(discriminator="kind")]
+# By layer, the lowest and the highest activation of each channel.
+Ranges = dict[str, tuple[tuple[float, ...], tuple[float, ...]]]
 Method = Literal["default", "paper", "laddernet", "unet"]
 
 
@@ -75,6 +77,7 @@ class Card(Frozen):
     intensity: IntensitySpec | None = None  # calls a LadderNet's membranes faint or intense
     presets: dict[Preset, Thresholds]
     training: dict[str, Any] = Field(default_factory=dict)
+    ranges: dict[int, Ranges] = Field(default_factory=dict, repr=False)  # by network
     tuning: dict[str, Any] = Field(default_factory=dict)
 
     @property

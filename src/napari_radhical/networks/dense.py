@@ -1,7 +1,9 @@
 """The fully convolutional network of the coarse levels."""
 
+from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +11,8 @@ from torch.nn.functional import interpolate, linear
 
 from napari_radhical.geometry import Indices
 from napari_radhical.networks.card import DenseSpec
+from napari_radhical.networks.fused import Chain
+from napari_radhical.networks.outputs import standardise
 
 Index = TypeVar("Index", Tensor, Indices)
 
@@ -52,6 +56,7 @@ class DenseNetwork(nn.Module):
         )
         self.head = nn.Conv2d(widths[0], 4 * spec.channels, 1)
         self.channels = spec.channels
+        self.shortcut: Callable[[Tensor], Tensor] | None = None  # faster arithmetic for `answers`
         self.stride_px: int = 2 ** len(widths)
         self.margin_px: int = 1 + sum(
             count * 2 ** (scale + 1)
@@ -62,7 +67,6 @@ class DenseNetwork(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """(1, 3, height + margins, width + margins) to a row per pixel, in the order of `rows`."""
         skips = []
-        x = x.to(next(self.encoders.parameters()).dtype)
         for encoder in self.encoders:
             x = encoder(x)
             skips.append(x)
@@ -73,10 +77,41 @@ class DenseNetwork(nn.Module):
             x = self.decoders[scale](x.add_(skips[scale][..., trim:-trim, trim:-trim]))
         return _pointwise(self.head, x.float()).view(-1, self.channels)
 
+    def answers(self, rgb: Tensor) -> Tensor:
+        """Like `forward`, from (rows, columns, 3) bytes and for inference alone."""
+        if self.shortcut:
+            return self.shortcut(rgb)
+        x, skips = standardise(rgb, self.head.weight.dtype)[None].permute(0, 3, 1, 2), []
+        encoders, narrowers, decoders, head = self._layers
+        for encoder in encoders:
+            skips.append(x := encoder(x))
+        for scale in reversed(range(len(decoders))):
+            x = interpolate(narrowers[scale](x), scale_factor=2)
+            trim = (skips[scale].shape[-1] - x.shape[-1]) // 2
+            x = decoders[scale](x.add_(skips[scale][..., trim:-trim, trim:-trim]))
+        return head(x).permute(0, 2, 3, 1).reshape(-1, self.channels)
+
+    @cached_property
+    def _layers(self) -> tuple[list[Chain], list[Chain], list[Chain], Chain]:
+        def units(part: nn.Module) -> Chain:
+            return Chain([unit.conv for unit in part.children()], relu_last=True)
+
+        return (
+            [units(encoder) for encoder in self.encoders],
+            [Chain([narrower], relu_last=False) for narrower in self.narrowers],
+            [units(decoder) for decoder in self.decoders],
+            Chain([self.head], relu_last=False),
+        )
+
     def set_precision(self, dtype: torch.dtype) -> None:
-        """Of all but the head, whose outputs are compared with thresholds."""
-        for part in (self.encoders, self.narrowers, self.decoders):
-            part.to(dtype)
+        self.to(dtype)
+
+    @staticmethod
+    def places(rows: Any, width: int) -> tuple[Any, Any]:
+        """The inverse of `rows`."""
+        pair_y = (rows >> 2) // (width // 2)
+        pair_x = (rows >> 2) - pair_y * (width // 2)
+        return 2 * pair_y + (rows >> 1 & 1), 2 * pair_x + (rows & 1)
 
     @staticmethod
     def rows(y: Index, x: Index, width: int) -> Index:

@@ -21,12 +21,16 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(chosen)
 
 
+def cpu_has(feature: str) -> bool:
+    """Older torch cannot tell, and then full precision is the safe choice."""
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(capabilities.get(feature))
+
+
 def fastest_dtype(device: torch.device) -> torch.dtype:
     """Half precision doubles the speed of convolution, but only on hardware built for it."""
     if device.type == "cpu":
-        # Older torch cannot tell, and then full precision is the safe choice.
-        capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-        return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
+        return torch.bfloat16 if cpu_has("avx512_bf16") else torch.float32
     return torch.float16 if device.type == "cuda" else torch.float32
 
 

@@ -15,6 +15,7 @@ from torch import nn
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import replacing
+from napari_radhical.networks import integer
 from napari_radhical.networks.card import FORMAT_VERSION, Card
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.devices import choose_device, fastest_dtype
@@ -40,7 +41,7 @@ class Model:
     card: Card
     networks: tuple[Network, ...]
     device: torch.device
-    dtype: torch.dtype
+    arithmetic: str
     sha256: str
 
     @property
@@ -101,9 +102,8 @@ def load_model(
             f"or one of: {', '.join(bundled_models())}."
         )
     target = choose_device(device)
-    dtype = torch.float32 if full_precision else fastest_dtype(target)
     status = path.stat()
-    return _load(path.absolute(), (status.st_mtime_ns, status.st_size), target, dtype)
+    return _load(path.absolute(), (status.st_mtime_ns, status.st_size), target, full_precision)
 
 
 def model_for(settings: Settings, marker: str | None = None) -> Model:
@@ -116,7 +116,7 @@ def model_for(settings: Settings, marker: str | None = None) -> Model:
 
 @lru_cache(maxsize=8)
 def _load(
-    path: Path, file_version: tuple[int, int], device: torch.device, dtype: torch.dtype
+    path: Path, file_version: tuple[int, int], device: torch.device, full_precision: bool
 ) -> Model:
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -140,10 +140,14 @@ def _load(
             f"{path}: this is not a napari-radhical model, or it is damaged. Copy it again."
         ) from error
     prepare(together, device).eval().requires_grad_(False)
-    for network in networks:
-        if not isinstance(network, Refiner):
-            network.set_precision(dtype)
-    return Model(card, networks, device, dtype, hashlib.sha256(path.read_bytes()).hexdigest())
+    dtype = torch.float32 if full_precision else fastest_dtype(device)
+    in_bytes = card.ranges and device.type == "cpu" and not full_precision and integer.is_supported()
+    for number, network in enumerate(networks):
+        if in_bytes and isinstance(network, DenseNetwork):
+            network.shortcut = integer.IntegerNetwork(network, card.ranges[number], dtype)
+        network.set_precision(dtype)
+    arithmetic = f"{device.type} {'int8' if in_bytes else str(dtype).removeprefix('torch.')}"
+    return Model(card, networks, device, arithmetic, hashlib.sha256(path.read_bytes()).hexdigest())
 
 
 def prepare(networks: nn.ModuleList, device: torch.device) -> nn.ModuleList:

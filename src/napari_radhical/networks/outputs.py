@@ -10,10 +10,11 @@ from torch import Tensor
 SOME, ALL = 0, 1
 VOTE = slice(2, 4)
 VOTE_UNIT_UM = 4.0
+CENTRE, SPREAD = 176, 64  # of the colours
 # The membrane network answers in channel 0 alone: the logit of 1 - exp(-density / this).
 MEMBRANE_UNIT_OD = 0.25
 
 
-def standardise(rgb: Tensor) -> Tensor:
-    """Values from 0 to 255 as network input."""
-    return rgb.to(torch.float32, copy=True).sub_(176).mul_(1 / 64)
+def standardise(rgb: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Values from 0 to 255 as network input. For bytes it is exact in half precision too."""
+    return rgb.to(dtype, copy=True).sub_(CENTRE).mul_(1 / SPREAD)

@@ -1,10 +1,16 @@
 """The per-pixel network of the fine levels."""
 
+import math
+from functools import cached_property
+from types import SimpleNamespace
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from napari_radhical.networks.card import RefinerSpec
-from napari_radhical.networks.outputs import VOTE, VOTE_UNIT_UM
+from napari_radhical.networks.fused import Chain
+from napari_radhical.networks.outputs import CENTRE, SPREAD, VOTE, VOTE_UNIT_UM
 
 
 class Refiner(nn.Module):
@@ -21,6 +27,7 @@ class Refiner(nn.Module):
         self.patch_px = spec.patch_px
         self.margin_px = spec.patch_px // 2 - 1
         self.channels = spec.channels
+        self._dtype = torch.float32
         corners = torch.tensor([[-1, -1], [-1, 1], [1, -1], [1, 1]])
         self.register_buffer("child_offsets", corners * spec.mpp / 2 / VOTE_UNIT_UM)
 
@@ -30,3 +37,48 @@ class Refiner(nn.Module):
         outputs: Tensor = self.head(self.middle(hidden).relu_()).view(-1, 4, self.channels)
         outputs[..., VOTE] += parents[:, None, VOTE] - self.child_offsets
         return outputs
+
+    def answers(self, patches: Tensor, parents: Tensor, batch_rows: int) -> Tensor:
+        """Like `forward`, from bytes and for inference alone, with a row for each child."""
+        (count, colours), layers = patches.shape, self._layers
+        # On a CPU every batch is filled up to one size, since each new one costs a compilation.
+        rows = min(batch_rows, count) if not patches.is_cpu else batch_rows
+        outputs = patches.new_empty((math.ceil(count / rows), rows, 4 * self.channels), dtype=self._dtype)
+        inputs = outputs.new_zeros((rows, colours + parents.shape[1]))
+        for batch in range(len(outputs)):
+            rgb, features = (part[batch * rows : (batch + 1) * rows] for part in (patches, parents))
+            inputs[: len(rgb), :colours], inputs[: len(rgb), colours:] = rgb, features
+            answer = layers(inputs.view(1, 1, rows, -1).permute(0, 3, 1, 2))
+            outputs[batch] = answer[0, :, 0].T
+        return outputs.view(-1, self.channels)[: 4 * count]
+
+    def set_precision(self, dtype: torch.dtype) -> None:
+        self._dtype = dtype
+
+    @cached_property
+    def _layers(self) -> Chain:
+        """`forward` as a plain perceptron, on colours that are not standardised.
+
+        The parent's vote passes through the ReLUs in four more units, as its two signs.
+        """
+        patch, parent, device = self.from_patch, self.from_parent, self.head.weight.device
+        signs = torch.cat([torch.eye(2), -torch.eye(2)]).to(device)
+        carried = pad(signs, (patch.in_features + VOTE.start, parent.in_features - VOTE.stop))
+        restored = pad(signs.T, (0, 0, VOTE.start, self.channels - VOTE.stop)).repeat(4, 1)
+        offsets = pad(self.child_offsets, (VOTE.start, self.channels - VOTE.stop)).flatten()
+        colours = (patch.weight / SPREAD).to(self._dtype).float()
+        first = torch.cat([torch.cat([colours, parent.weight], 1), carried])
+        middle = pad(self.middle.weight, (0, 4, 0, 4))
+        middle[-4:, -4:] = torch.eye(4, device=device)
+        layers = (
+            (first, pad(patch.bias - CENTRE * colours.sum(1), (0, 4))),
+            (
+                middle,
+                pad(self.middle.bias, (0, 4)),
+            ),
+            (torch.cat([self.head.weight, restored], 1), self.head.bias - offsets),
+        )
+        chain = [
+            SimpleNamespace(weight=w.to(self._dtype), bias=b) for w, b in layers
+        ]
+        return Chain(chain, relu_last=False)

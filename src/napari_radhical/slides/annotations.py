@@ -91,7 +91,7 @@ def _shapes(node: Any) -> Iterator[Shape]:
     if geometry.area or (is_cell and shapely.get_dimensions(geometry) == 2):
         named = properties.get("classification") or (not is_cell and properties.get("name")) or ""
         if isinstance(named, dict):
-            named = named.get("name") or ": ".join(named["names"])
+            named = named.get("name") or ": ".join(named.get("names", ()))
         yield Shape(str(named), geometry, is_cell)
 
 

@@ -41,9 +41,9 @@ class LazyImage(ABC):
         """Whether a part of a row can be read for less than all of it."""
         return self.chunk_shape[1] < self.bounds.right
 
-    def read(self, box: Box) -> Rgb:
-        """The pixels of `box`, white where it leaves the image."""
-        return self._assemble(box, self._chunk)
+    def read(self, box: Box, needed: Box | None = None) -> Rgb:
+        """The pixels of `box`; white where it leaves the image, or what is `needed` of it."""
+        return self._assemble(box, self._chunk, within=needed)
 
     def peek(self, box: Box) -> Rgb:
         """Like `read`, but a whole chunk is not copied, and must not be written to."""
@@ -88,14 +88,17 @@ class LazyImage(ABC):
         box: Box,
         chunk_at: Callable[[Box], Rgb],
         is_needed: Callable[[Box], bool] | None = None,
+        within: Box | None = None,
     ) -> Rgb:
-        inside = box.clipped(self.bounds)
+        inside = (within or box).clipped(self.bounds)
         pixels = np.empty((*box.shape, self.channels), np.uint8)
         if inside != box:
             pixels.fill(WHITE)
         for cell in filter(is_needed, inside.tiles(*self.chunk_shape)):
-            part = cell.clipped(inside)
-            pixels[part.within(box)] = chunk_at(cell)[part.within(cell)]
+            top, left, bottom, right = cell.clipped(inside)  # Spelt out: this loop is hot.
+            pixels[top - box[0] : bottom - box[0], left - box[1] : right - box[1]] = chunk_at(cell)[
+                top - cell[0] : bottom - cell[0], left - cell[1] : right - cell[1]
+            ]
         return pixels
 
     def _chunk(self, cell: Box) -> Rgb:

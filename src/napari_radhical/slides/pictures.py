@@ -6,7 +6,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from napari_radhical.errors import SlideError
 from napari_radhical.slides.formats import name_without_suffixes
@@ -44,7 +44,7 @@ def _open(path: Path) -> Image.Image:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             return Image.open(path, formats=("PNG", "JPEG", "BMP"))
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise ValueError("it is no PNG, JPEG or BMP inside") from error
     except Image.DecompressionBombError as error:
         raise SlideError(

@@ -19,6 +19,7 @@ from napari_radhical.networks.dense import ConvUnit
 from napari_radhical.networks.devices import choose_device
 from napari_radhical.networks.model import Model, build_networks, prepare, save_model
 from napari_radhical.settings import Gate, Preset, Thresholds
+from napari_radhical.training.calibration import activation_ranges
 from napari_radhical.training.checkpoints import (
     checkpoint_path,
     restore_checkpoint,
@@ -97,6 +98,8 @@ def train(
 
     for unit in units:
         _fold(unit)
+    if card.method == "default":
+        card = card.changed(ranges=activation_ranges(networks, lambda: lessons.loss(networks)))
     save_model(card, networks, out)
     checkpoint.unlink(missing_ok=True)
 

@@ -1,7 +1,7 @@
 """The paper's threshold search: the least work that keeps the naive run's accuracy."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -61,11 +61,16 @@ class FieldJudge:
         self.cascade = Cascade.of(field.as_slide(), model)
         self._memos: dict[object, Memo] = {}
 
-    def judge(self, thresholds: Thresholds, observe: Observer | None = None) -> Agreement:
+    def judge(
+        self,
+        thresholds: Thresholds,
+        check: Callable[[], None] = lambda: None,
+        observe: Observer | None = None,
+    ) -> Agreement:
         labels, count = np.zeros_like(self.field.labels), 0
         for tile in self.cascade.tiles(TILE_UM):
             memo = self._memos.setdefault(tile, {})
-            outlines = TileRun(self.cascade, tile, thresholds, memo, observe).nuclei()
+            outlines = TileRun(self.cascade, tile, thresholds, memo, observe, check).nuclei()
             ids = np.arange(len(outlines)) + count + 1
             outlines.paint(labels, self.cascade.slide.bounds, ids, 1)
             count += len(outlines)
@@ -78,7 +83,6 @@ class FieldJudge:
         counts = np.zeros((len(card.levels), 2, CERTAIN + 1), np.int64)
 
         def count(level: int, y: Indices, x: Indices, beliefs: Beliefs) -> None:
-            control.check()
             place = (
                 ((at + 0.5) * levels[level].downsample).astype(np.intp).clip(max=size - 1)
                 for at, size in zip((y, x), truth.shape, strict=True)
@@ -87,7 +91,7 @@ class FieldJudge:
             for row, some in enumerate((values[truth[tuple(place)] > 0], values)):
                 counts[level, row] += np.bincount(some, minlength=CERTAIN + 1)
 
-        self.judge(card.presets["balanced"].naive(), count)
+        self.judge(card.presets["balanced"].naive(), control.check, count)
         return counts
 
 
@@ -102,7 +106,7 @@ class Tuner:
         self.trial = cache(self._trial)
 
     def tuned_card(self, allowed_loss: float, fixed: dict[str, float]) -> Card:
-        """With new presets. The last level's thresholds have the best PQ, unless they are `fixed`."""
+        """With new presets. The last level's thresholds have the best PQ, unless `fixed`."""
         card = self._model.card
         naive = Thresholds(gates=card.presets["balanced"].naive().gates).changed(**fixed)
         for name in (name for name in _LAST_LEVEL_CANDIDATES if name not in fixed):

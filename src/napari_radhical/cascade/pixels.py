@@ -1,0 +1,63 @@
+"""Some pixels of one level, and how they descend to the next."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from napari_radhical.cascade.arrays import Array, arange, beside, cast, namespace, nonzero, upload
+from napari_radhical.cascade.routing import CERTAIN, Beliefs
+from napari_radhical.networks.outputs import ALL, SOME, VOTE
+
+
+class Pixels(NamedTuple):
+    """Each has a row of its level's outputs."""
+
+    y: Array
+    x: Array
+    outputs: Tensor
+
+    def take(self, index: Array) -> "Pixels":
+        rows = self.outputs.index_select(0, upload(index, self.outputs.device))
+        return Pixels(self.y[index], self.x[index], rows)
+
+    def beliefs(self, has_boundary_class: bool) -> Beliefs:
+        some = self.outputs[:, SOME].to(torch.float32, copy=True).sigmoid_().mul_(CERTAIN)
+        nucleus = some
+        if has_boundary_class:
+            nucleus = self.outputs[:, ALL].to(torch.float32, copy=True).sigmoid_().mul_(some)
+        return Beliefs(*(cast(beside(self.y, p + 0.5), "uint8") for p in (nucleus, some)))
+
+    def votes(self) -> Array:
+        return beside(self.y, self.outputs[:, VOTE].float())
+
+
+def first_child(index: Array, ratio: float) -> Array:
+    """On a grid `ratio` times finer, the first pixel whose centre is in or past pixel `index`."""
+    if ratio == int(ratio):
+        return index * int(ratio)
+    return cast(namespace(index).ceil(cast(index, "float64") * ratio - 0.5), "int32")
+
+
+def parent(index: Array, ratio: float) -> Array:
+    if ratio == int(ratio):
+        return index // int(ratio)
+    return cast((cast(index, "float64") + 0.5) / ratio, "int32")
+
+
+def children(y: Array, x: Array, ratio: float) -> tuple[Array, Array]:
+    """The pixels of a finer grid whose centres lie in these, family by family and row by row."""
+    side, xp = math.ceil(ratio), namespace(y)
+    top, left = first_child(y, ratio), first_child(x, ratio)
+    if side == 2:  # Several times faster than broadcasting along so short an axis.
+        below, right = top + 1, left + 1
+        child_y, child_x = xp.stack([top, top, below, below], 1), xp.stack([left, right] * 2, 1)
+    else:
+        order = arange(y, side**2)
+        child_y, child_x = top[:, None] + order // side, left[:, None] + order % side
+    if ratio == side:
+        return child_y.ravel(), child_x.ravel()
+    is_own = child_y < first_child(y + 1, ratio)[:, None]
+    own = nonzero(is_own & (child_x < first_child(x + 1, ratio)[:, None]))
+    return child_y.ravel()[own], child_x.ravel()[own]

@@ -1,0 +1,36 @@
+"""Layers one after another, for inference. On a CPU each takes one call, with its ReLU fused in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_NO_PADDING, _NO_DILATION = [0, 0], [1, 1]
+# The operator that torch's own compiler uses. Builds without oneDNN, as for Apple's chips, lack it.
+_fused: Any = getattr(torch.ops.mkldnn, "_convolution_pointwise", None)
+
+
+class Chain:
+    """Of convolutions or linear layers, with a ReLU between each two."""
+
+    def __init__(self, layers: Sequence[Any], relu_last: bool) -> None:
+        self._steps = []
+        for index, layer in enumerate(layers):
+            weight = layer.weight if layer.weight.ndim == 4 else layer.weight[..., None, None]
+            weight = weight.detach().contiguous(memory_format=torch.channels_last)
+            stride = list(getattr(layer, "stride", (1, 1)))
+            bias = layer.bias.float() if _fused and weight.is_cpu else layer.bias.to(weight.dtype)
+            self._steps.append((weight, bias, stride, relu_last or index < len(layers) - 1))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        for weight, bias, stride, has_relu in self._steps:
+            if _fused and x.is_cpu:
+                activation = "relu" if has_relu else "none"
+                x = _fused(
+                    x, weight, bias, _NO_PADDING, stride, _NO_DILATION, 1, activation, [], ""
+                )
+            else:
+                x = torch.conv2d(x, weight, bias, stride)
+                x = x.relu_() if has_relu else x
+        return x
