@@ -78,8 +78,10 @@ def test_passing_everything_on_computes_every_finest_pixel_as_a_plain_pass_does(
     outputs = convolve(context.image, context.network, box, torch.device("cpu"))[rows]
     for level in cascade.levels[2:]:
         box, network = box.scaled(2), level.network
-        image = standardise(torch.from_numpy(level.image.read(box.grown(network.margin_px))))
-        patches = image.unfold(0, network.patch_px, 2).unfold(1, network.patch_px, 2)
+        side, step = network.patch_px, network.step_px
+        seen = box.scaled(step / 2).grown(network.margin_px)
+        image = standardise(torch.from_numpy(level.image.read(seen)))
+        patches = image.unfold(0, side, step).unfold(1, side, step)
         quads = network(
             patches.permute(0, 1, 3, 4, 2).flatten(2).flatten(0, 1), outputs.flatten(0, 1)
         )

@@ -24,6 +24,7 @@ from napari_radhical.networks.model import model_for
 from napari_radhical.results.result import Result
 from napari_radhical.results.store import Store, TileRecord, write_tile
 from napari_radhical.settings import Settings, Thresholds
+from napari_radhical.slides.images import short_lived_chunks
 from napari_radhical.slides.regions import Region, rectangle
 from napari_radhical.slides.sampling import require_brightfield
 from napari_radhical.slides.slide import Slide
@@ -97,12 +98,13 @@ class Job:
         """`check` is called often, and may raise to stop the tile."""
         cascade, slide = self.cascade, self.cascade.slide
         run = TileRun(cascade, tile, self.thresholds, check=check)
-        if self.detections:
-            edges = (math.ceil(edge * cascade.levels[0].downsample) for edge in tile)
-            outlines, given = self.detections.starting_in(Box(*edges))
-        else:
-            outlines, given = run.nuclei(), {}
-        columns = self.columns(outlines) | given if len(outlines) else {}
+        with short_lived_chunks():
+            if self.detections:
+                edges = (math.ceil(edge * cascade.levels[0].downsample) for edge in tile)
+                outlines, given = self.detections.starting_in(Box(*edges))
+            else:
+                outlines, given = run.nuclei(), {}
+            columns = self.columns(outlines) | given if len(outlines) else {}
         unread = slide.unread_in(cascade.on_slide(run.window))
         if unread and len(outlines):
             edges_px = [columns[edge] for edge in Box._fields]

@@ -145,12 +145,10 @@ def convolve(
 
 def _refined(question: Question, network: Refiner) -> Answers:
     parents, image, side = question.parents, question.level.image, network.patch_px
-    top, left = 2 * parents.y - network.margin_px, 2 * parents.x - network.margin_px
+    top, left = (network.step_px * at - network.margin_px for at in (parents.y, parents.x))
     if isinstance(top, Tensor):
-        corners = question.window.grown(network.margin_px + 1)
-        rgb = upload(
-            image.read(Box(*corners[:2], corners.bottom + side, corners.right + side)), top.device
-        )
+        corners = question.window.scaled(1 / 2).scaled(network.step_px).grown(network.margin_px)
+        rgb = upload(image.read(corners), top.device)
         windows = rgb.unfold(0, side, 1).unfold(1, side, 1).permute(0, 1, 3, 4, 2)
         patches = windows[top - corners.top, left - corners.left].flatten(1)
     else:

@@ -29,7 +29,7 @@ class Level:
     network: Network
     mpp: float  # as the model names it; within 12% of the truth
     downsample: float  # level-0 pixels of the slide per pixel
-    image: LazyImage
+    image: LazyImage  # what its network sees
     bounds: Box
     has_boundary_class: bool
 
@@ -60,7 +60,8 @@ class Cascade:
                 spec.mpp * _LARGEST_ENLARGEMENT >= mpp or spec.kind == "ladder"
             ):  # It has no stand-in.
                 step = finest * spec.mpp / specs[-1].mpp
-                image = (slide.unreduced if spec.mpp <= _COARSEST_DETAILED_MPP else slide).at(step)
+                seen = step * 2 / spec.step_px if spec.kind == "refiner" else step
+                image = (slide.unreduced if spec.mpp <= _COARSEST_DETAILED_MPP else slide).at(seen)
                 bounds = slide.bounds.scaled(1 / step)
                 levels.append(Level(network, spec.mpp, step, image, bounds, spec is not specs[-1]))
         if not levels:

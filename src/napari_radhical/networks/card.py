@@ -34,9 +34,21 @@ class RefinerSpec(Frozen):
 
     kind: Literal["refiner"] = "refiner"
     mpp: float = Field(gt=0)
-    patch_px: int = Field(ge=2, multiple_of=2)
+    patch_px: int = Field(ge=1)
+    colours: Literal["own", "parent"] = "own"  # the level whose pixels the patch is made of
     hidden: int = Field(gt=0)
     channels: int = Field(ANSWER_CHANNELS, ge=ANSWER_CHANNELS)
+
+    @property
+    def step_px(self) -> int:
+        """From one parent's patch to the next one's."""
+        return 2 if self.colours == "own" else 1
+
+    @model_validator(mode="after")
+    def _centred(self) -> Self:
+        if (self.patch_px - self.step_px) % 2:
+            raise ValueError("a patch of its own colours has an even side; of its parent's, an odd")
+        return self
 
 
 class PatchSpec(Frozen):

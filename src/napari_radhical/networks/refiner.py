@@ -25,7 +25,8 @@ class Refiner(nn.Module):
         self.middle = nn.Linear(spec.hidden, spec.hidden)
         self.head = nn.Linear(spec.hidden, 4 * spec.channels)
         self.patch_px = spec.patch_px
-        self.margin_px = spec.patch_px // 2 - 1
+        self.step_px = spec.step_px
+        self.margin_px = (spec.patch_px - spec.step_px) // 2
         self.channels = spec.channels
         self._dtype = torch.float32
         corners = torch.tensor([[-1, -1], [-1, 1], [1, -1], [1, 1]])

@@ -5,7 +5,8 @@ import math
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -18,16 +19,31 @@ Rgb = NDArray[np.uint8]
 WHITE = 255
 _CACHE_BYTES = max(256, 48 * (os.cpu_count() or 1)) * 2**20
 _RESAMPLED_CHUNK_PX = 256
+_HALVED_CHUNKS_PX = range(100, 513)
 
 _chunks: LRUCache[tuple[int, Box], Rgb] = LRUCache(_CACHE_BYTES, lambda chunk: chunk.nbytes)
 _chunks_lock = threading.Lock()
 _tokens = itertools.count()
+_this_thread = threading.local()
+
+
+@contextmanager
+def short_lived_chunks() -> Iterator[None]:
+    """What this thread resamples in the block is dropped after it: used memory is the quicker."""
+    _this_thread.loaded = []
+    try:
+        yield
+    finally:
+        with _chunks_lock:
+            for key in _this_thread.__dict__.pop("loaded"):
+                _chunks.pop(key, None)
 
 
 class LazyImage(ABC):
     """One level of a pyramid. It is safe to read from several threads."""
 
     channels = 3
+    is_derived = False  # A file's own tile that is only read to be halved is not worth keeping.
 
     def __init__(self, height: int, width: int, chunk_shape: tuple[int, int]) -> None:
         self.bounds = Box(0, 0, height, width)
@@ -45,10 +61,17 @@ class LazyImage(ABC):
         """The pixels of `box`; white where it leaves the image, or what is `needed` of it."""
         return self._assemble(box, self._chunk, within=needed)
 
-    def peek(self, box: Box) -> Rgb:
-        """Like `read`, but a whole chunk is not copied, and must not be written to."""
-        is_chunk = box.clipped(self.bounds) == box == next(box.tiles(*self.chunk_shape), None)
-        return self._chunk(box) if is_chunk else self.read(box)
+    def read_halved(self, box: Box) -> Rgb:
+        """The mean of every 2×2 pixels of a box whose sides are even."""
+        pixels = self._chunk(box, keep=self.is_derived) if self.is_chunk(box) else self.read(box)
+        size = box.shape[1] // 2, box.shape[0] // 2
+        return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+
+    def is_chunk(self, box: Box) -> bool:
+        """And one that lies wholly inside the image."""
+        (height, width), (top, left, bottom, right) = self.chunk_shape, box
+        is_on_grid = top % height == left % width == 0 and box.shape == self.chunk_shape
+        return is_on_grid and bottom <= self.bounds.bottom and right <= self.bounds.right
 
     def patches(self, y: Indices, x: Indices, side_px: int) -> Rgb:
         """The small squares with these top left corners, flattened. Only their chunks are read."""
@@ -101,13 +124,16 @@ class LazyImage(ABC):
             ]
         return pixels
 
-    def _chunk(self, cell: Box) -> Rgb:
+    def _chunk(self, cell: Box, keep: bool = True) -> Rgb:
         with _chunks_lock:
             chunk = _chunks.get((self._token, cell))
         if chunk is None:
             chunk = self._load(cell)
-            with _chunks_lock:
-                _chunks[self._token, cell] = chunk
+            if keep:
+                with _chunks_lock:
+                    _chunks[self._token, cell] = chunk
+                if self.is_derived and hasattr(_this_thread, "loaded"):
+                    _this_thread.loaded.append((self._token, cell))
         return chunk
 
     @abstractmethod
@@ -127,7 +153,7 @@ class WholeImage(LazyImage):
     def read_once(self, box: Box) -> Rgb:
         return self.read(box)
 
-    def _chunk(self, cell: Box) -> Rgb:
+    def _chunk(self, cell: Box, keep: bool = True) -> Rgb:
         with self._lock:
             if self._pixels is None:
                 self._pixels = self._load(cell)
@@ -140,22 +166,24 @@ class WholeImage(LazyImage):
 class HalvedImage(LazyImage):
     """The mean of every 2×2 pixels."""
 
+    is_derived = True
+
     def __init__(self, source: LazyImage) -> None:
         # A chunk for each of the source's, where they are of a usual size, so no more is decoded.
-        side_px = min(
-            max(source.chunk_shape[0] // 2, _RESAMPLED_CHUNK_PX // 2), _RESAMPLED_CHUNK_PX
-        )
+        side_px = source.chunk_shape[0] // 2
+        if side_px not in _HALVED_CHUNKS_PX:
+            side_px = min(max(side_px, _RESAMPLED_CHUNK_PX // 2), _RESAMPLED_CHUNK_PX)
         super().__init__(*source.bounds.scaled(0.5).shape, (side_px, side_px))
         self._source = source
 
     def _load(self, cell: Box) -> Rgb:
-        cell = cell.clipped(self.bounds)
-        pixels = self._source.peek(cell.scaled(2))
-        return np.asarray(cv2.resize(pixels, cell.shape[::-1], interpolation=cv2.INTER_AREA))
+        return self._source.read_halved(cell.clipped(self.bounds).scaled(2))
 
 
 class StretchedImage(LazyImage):
     """A bilinear resampling by less than 2. Fixed chunks make it the same for every reader."""
+
+    is_derived = True
 
     def __init__(self, source: LazyImage, step_y: float, step_x: float) -> None:
         height, width = source.bounds.shape

@@ -2,11 +2,13 @@
 
 import math
 import weakref
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import simplejpeg
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from napari_radhical.geometry import Box
 from napari_radhical.slides.formats import name_without_suffixes
@@ -18,6 +20,8 @@ from napari_radhical.slides.strips import cache_friendly
 
 # The label can show the patient's name, so these must never be taken for tissue.
 _SIDE_IMAGES = ("label", "macro", "thumbnail", "overview", "map")
+# Adobe's marker, without which a decoder takes any three channels for YCbCr.
+_STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _RAW_CHUNK_SHAPE = (64, 4096)
 
 
@@ -44,6 +48,13 @@ class TiffLevel(StoredLevel):
         super().__init__(page.imagelength, page.imagewidth, chunk_shape)
         self._decode = page.decode
         self.omits_glass = not page.parent.is_svs
+        self._is_plain_jpeg = (
+            page.compression == COMPRESSION.JPEG
+            and (page.shaped[0], page.samplesperpixel, page.bitspersample) == (1, 3, 8)
+            and not page.parent.is_ndpi
+        )
+        is_rgb = page.photometric == PHOTOMETRIC.RGB
+        self._jpeg_header = (page.jpegtables or b"")[2:-2] + _STORED_AS_RGB * is_rgb
 
     def samples(self, cell: Box) -> Samples | None:
         read = self._raw_rows if self._raw else self._segment
@@ -54,6 +65,14 @@ class TiffLevel(StoredLevel):
         if len(present) < len(planes):
             return None
         return present[0] if len(present) == 1 else np.dstack(present)
+
+    def read_halved(self, box: Box) -> Rgb:
+        """JPEG decodes straight to half its size, in two thirds of the time."""
+        if self._is_plain_jpeg and self.is_chunk(box):
+            with suppress(ValueError, OSError):  # The usual way marks it as unread.
+                if encoded := self._encoded(self._key, 0, box)[0]:
+                    return self._decode_jpeg(encoded, 2)
+        return super().read_halved(box)
 
     def to_rgb(self, samples: Samples) -> Rgb:
         page = self._key
@@ -75,13 +94,28 @@ class TiffLevel(StoredLevel):
         stored = b"".join(self._bytes(at, cell.shape[1] * pixel_bytes) for at in starts.tolist())
         return np.frombuffer(stored, dtype).reshape(*cell.shape, -1)
 
-    def _segment(self, page: tifffile.TiffPage, plane: int, cell: Box) -> Samples | None:
+    def _encoded(self, page: tifffile.TiffPage, plane: int, cell: Box) -> tuple[bytes, int]:
         (height, width), (rows, columns) = self.bounds.shape, self.chunk_shape
         row = plane * math.ceil(height / rows) + cell.top // rows
         index = row * math.ceil(width / columns) + cell.left // columns
-        if not (page.dataoffsets[index] and page.databytecounts[index]):
+        offset = page.dataoffsets[index]
+        return self._bytes(offset, page.databytecounts[index]) if offset else b"", index
+
+    def _decode_jpeg(self, encoded: bytes, reduction: int) -> Rgb:
+        """Strictly: other decoders make up the rest of a tile that is damaged partway."""
+        height, width = (side // reduction for side in self.chunk_shape)
+        whole = encoded[:2] + self._jpeg_header + encoded[2:]
+        rgb: Rgb = simplejpeg.decode_jpeg(whole, min_height=height, min_width=width, strict=True)
+        if rgb.shape[:2] != (height, width) and reduction > 1:
+            raise ValueError("the tile has another size")
+        return rgb
+
+    def _segment(self, page: tifffile.TiffPage, plane: int, cell: Box) -> Samples | None:
+        encoded, index = self._encoded(page, plane, cell)
+        if not encoded:
             return None
-        encoded = self._bytes(page.dataoffsets[index], page.databytecounts[index])
+        if self._is_plain_jpeg:
+            return self._decode_jpeg(encoded, 1)
         decoded = self._decode(
             encoded, index, jpegtables=page.jpegtables, jpegheader=self._key.jpegheader
         )[0]

@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from napari_radhical.networks.dense import DenseNetwork
+from napari_radhical.networks.devices import half_precision
 from napari_radhical.networks.model import Network
 from napari_radhical.networks.outputs import ALL, SOME, VOTE, standardise
 from napari_radhical.networks.refiner import Refiner
-from napari_radhical.training.targets import COVERAGE, TRUST, VOTE_SUM, LevelBatch
+from napari_radhical.training.targets import COVERAGE, EMPHASIS, TRUST, VOTE_SUM, LevelBatch
 
 _REFINED_SHARE = 0.12  # of the last dense level's pixels, at each fine level
 _VOTE_WEIGHT = 1.5
@@ -22,11 +23,12 @@ def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> 
     losses = []
     outputs = y = x = torch.empty(0)
     refined_count = 0
-    for network, batch in zip(networks, batches, strict=False):
+    for level, (network, batch) in enumerate(zip(networks, batches, strict=False)):
         assert isinstance(network, DenseNetwork | Refiner)
-        image = standardise(pad(batch.rgb, (network.margin_px,) * 4, value=255))
+        sees_parent = isinstance(network, Refiner) and network.step_px == 1
+        image = standardise(pad(batches[level - sees_parent].rgb, (network.margin_px,) * 4, value=255))
         if isinstance(network, DenseNetwork):
-            with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):
+            with half_precision(image.device):
                 outputs = network(image.contiguous(memory_format=torch.channels_last))
             index = torch.arange(len(outputs), device=image.device)
             y, x = index // batch.truth.shape[1], index % batch.truth.shape[1]
@@ -51,7 +53,8 @@ def _mostly_undecided(outputs: Tensor, count: int) -> Tensor:
 def _refine(
     network: Refiner, image: Tensor, parents: Tensor, y: Tensor, x: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    patches = image[0].unfold(1, network.patch_px, 2).unfold(2, network.patch_px, 2)
+    side, step = network.patch_px, network.step_px
+    patches = image[0].unfold(1, side, step).unfold(2, side, step)
     outputs = network(patches.permute(1, 2, 3, 4, 0)[y, x].flatten(1), parents)
     child = torch.arange(4, device=y.device)
     children_y, children_x = 2 * y[:, None] + child // 2, 2 * x[:, None] + child % 2
@@ -64,13 +67,14 @@ def _membrane_loss(outputs: Tensor, truth: Tensor) -> Tensor:
 
 def _level_loss(outputs: Tensor, truth: Tensor) -> Tensor:
     """Cross-entropy over p, n and c, a Dice term, and the distance by which votes miss."""
-    coverage, trust = truth[:, COVERAGE], (truth[:, TRUST] > 0.9).float()
+    coverage, trust = truth[:, COVERAGE], (truth[:, TRUST] > 0.9) * truth[:, EMPHASIS]
     some, whole = (coverage > 0).float(), (coverage == 1).float()
     entropy = binary_cross_entropy_with_logits(outputs[:, SOME], some, trust)
     entropy = entropy + binary_cross_entropy_with_logits(outputs[:, ALL], whole, trust * some)
     found = outputs[:, SOME].sigmoid() * trust
     dice = 1 - (2 * (found * some).sum() + 1) / (found.sum() + (some * trust).sum() + 1)
     miss = outputs[:, VOTE] - truth[:, VOTE_SUM] / coverage.clamp(min=1e-3)[:, None]
-    votes = ((miss.square().sum(1) + 1e-3).sqrt() * coverage).sum() / (coverage.sum() + 1)
+    weights = coverage * truth[:, EMPHASIS]
+    votes = ((miss.square().sum(1) + 1e-3).sqrt() * weights).sum() / (weights.sum() + 1)
     total: Tensor = entropy + 0.5 * dice + _VOTE_WEIGHT * votes
     return total

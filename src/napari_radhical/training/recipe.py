@@ -24,7 +24,8 @@ DEFAULT_LEVELS: tuple[LevelSpec, ...] = (
         mpp=1, widths=(32, 48, 96), encoder_convs=(2, 2, 1), decoder_convs=(2, 1), channels=16
     ),
     RefinerSpec(mpp=0.5, patch_px=6, hidden=48, channels=8),
-    RefinerSpec(mpp=0.25, patch_px=4, hidden=24),
+    # With the colours of 0.5 µm it is as accurate, and a 40× scan need never be kept in memory.
+    RefinerSpec(mpp=0.25, patch_px=3, colours="parent", hidden=24),
 )
 MEMBRANE_NETWORK = DenseSpec(mpp=0.5, widths=(16, 32), encoder_convs=(2, 2), decoder_convs=(1,))
 INTENSITY_NETWORK = IntensitySpec(mpp=0.5)

@@ -12,14 +12,16 @@ from napari_radhical.training.crops import CROP_MPP, Crops
 from napari_radhical.training.imaging import compress
 from napari_radhical.training.randomness import sometimes
 
-COVERAGE, TRUST = 0, 1
+COVERAGE, TRUST, EMPHASIS = 0, 1, 4
 VOTE_SUM = slice(2, 4)
+_COMPRESSED = {False: 0.45, True: 0.2}  # Levels of 1 µm and up are mostly made from finer ones.
+_TYPICAL_UM2, _EMPHASIS_RANGE, _EMPHASIS_REACH_UM = 35, (0.8, 2.2), 1.0
 
 
 @dataclass(frozen=True)
 class LevelBatch:
     rgb: Tensor  # (1, 3, rows, columns), 0 to 255
-    truth: Tensor  # (rows, columns, 4): coverage, trust, and the vote times the coverage
+    truth: Tensor  # (rows, columns, 5): coverage, trust, the vote times the coverage, emphasis
 
 
 def level_batches(crops: Crops, rgb: Tensor, level_mpps: list[float]) -> list[LevelBatch]:
@@ -28,12 +30,17 @@ def level_batches(crops: Crops, rgb: Tensor, level_mpps: list[float]) -> list[Le
     Crops lie side by side in a mosaic, so that no work goes into margins that teach nothing.
     """
     mask = (crops.distance_um < 0).float()
-    truth = torch.cat([mask, crops.known.float(), _votes(crops, mask) * mask], 1)
+    votes, area_um2 = _votes_and_areas(crops, mask)
+    # A nucleus counts once whatever its size, so the few pixels of a small one matter more.
+    emphasis = (_TYPICAL_UM2 / area_um2.clamp(min=1)).sqrt().clamp(*_EMPHASIS_RANGE)
+    emphasis = emphasis.where(crops.distance_um < _EMPHASIS_REACH_UM, 1)
+    truth = torch.cat([mask, crops.known.float(), votes * mask, emphasis], 1)
     batches = []
     for mpp in level_mpps:
         factor = round(mpp / CROP_MPP)
-        # Each pyramid level of a slide is compressed on its own.
-        level_rgb = compress(avg_pool2d(rgb, factor), sometimes(rgb, 0.45, 0.1, 0.9))
+        level_rgb = avg_pool2d(rgb, factor)
+        if factor > 1:  # As a scan at that scale, or a pyramid's own level, would be.
+            level_rgb = compress(level_rgb, sometimes(rgb, _COMPRESSED[factor > 2], 0.1, 0.9))
         level_truth = mosaic(avg_pool2d(truth, factor))[0].permute(1, 2, 0)
         batches.append(LevelBatch(mosaic(level_rgb), level_truth))
     return batches
@@ -46,8 +53,8 @@ def membrane_batch(membranes: Tensor, batches: list[LevelBatch], mpp: float) -> 
     return LevelBatch(rgb, 1 - (-density[0].permute(1, 2, 0) / MEMBRANE_UNIT_OD).exp())
 
 
-def _votes(crops: Crops, mask: Tensor) -> Tensor:
-    """The step from each pixel to the centre of the visible part of its nucleus."""
+def _votes_and_areas(crops: Crops, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """For each pixel, the step to the centre of its nucleus's visible part, and that part's µm²."""
     y, x = (torch.arange(size, device=mask.device) for size in mask.shape[-2:])
     # Every third pixel is enough for a centre, and spares most of the scattered additions.
     ids = crops.territory[..., 1::3, 1::3].flatten(1)
@@ -58,7 +65,8 @@ def _votes(crops: Crops, mask: Tensor) -> Tensor:
 
     area = total(mask)
     steps = [crops.per_nucleus(total(mask * at) / area.clamp(min=1)) - at for at in (y[:, None], x)]
-    return torch.cat(steps, 1) * crops.per_nucleus((area > 0) * CROP_MPP / VOTE_UNIT_UM)
+    votes = torch.cat(steps, 1) * crops.per_nucleus((area > 0) * CROP_MPP / VOTE_UNIT_UM)
+    return votes, crops.per_nucleus(area * (3 * CROP_MPP) ** 2)
 
 
 def mosaic(images: Tensor) -> Tensor:
