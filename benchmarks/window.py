@@ -1,16 +1,21 @@
-"""What a user waits for in the window. Needs a display: xvfb-run -a python benchmarks/window.py"""
+"""What a user waits for in the window. It needs a display, and the folder that scale.py filled.
+
+xvfb-run -a -s "-screen 0 1600x1000x24" python benchmarks/window.py FOLDER
+"""
 
 import statistics
-import tempfile
+import sys
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
-from common import BIOPSY, DATA, report, tiled_slide, timed
-from PIL import Image
+import tifffile
+from common import BIOPSY, DATA, report, timed
+from imagecodecs import jpeg8_encode
 from qtpy.QtWidgets import QApplication
 
-from napari_radhical import score, segment
+from napari_radhical import open_slide
 from napari_radhical.geometry import Box
 from napari_radhical.plugin import background, live
 from napari_radhical.plugin.app import open_viewer
@@ -59,10 +64,7 @@ def drag(studio, slider, values):
     return seconds
 
 
-def million_cells(viewer, studio, scratch):
-    field = np.asarray(Image.open(DATA / "panel/er/er_01.jpg"))
-    tiled_slide(scratch / "er.tif", field, 0.5, 22)
-    folder = score(scratch / "er.tif", "er", scratch, all_cells=True).folder
+def million_cells(viewer, studio, folder):
     viewer.layers.clear()
     panel = viewer.window.add_plugin_dock_widget(PLUGIN, "IHC")[1]
     shown_s = timed(studio.workspace.open, folder) + timed(QApplication.processEvents)
@@ -70,14 +72,55 @@ def million_cells(viewer, studio, scratch):
         f"Result of {len(studio.workspace.session.score.result):,} cells shown", f"{shown_s:.2f} s"
     )
     views = {
-        "whole slide": Box(0, 0, 22_528, 22_528),
+        "whole slide": Box(0, 0, 100_352, 100_352),
         "2048² view": CLOSE_VIEW,
     }
     for name, box in views.items():
         studio.workspace.look_at(box)
         wait_until(lambda: not studio.busy)
-        steps = drag(studio, panel.cutoff_box.sliders["weak"], [0.1 + 0.01 * i for i in range(20)])
+        steps = drag(studio, panel.cutoff_box.sliders["ki67"], [0.1 + 0.01 * i for i in range(20)])
         report(f"Cut-off step on them, {name}", spread_text(steps))
+    report("Pan over them, with drawing", spread_text(pans(viewer, studio, 2048)))
+    studio.workspace.look_at(CLOSE_VIEW)
+    wait_until(lambda: not studio.busy)
+
+
+def pans(viewer, studio, side_px):
+    def pan(step):
+        top, left = 3000 + 700 * step, 2000 + 1500 * step
+        studio.workspace.look_at(Box(top, left, top + side_px, left + side_px))
+        viewer.screenshot(flash=False)
+
+    return [timed(pan, step) for step in range(10)]
+
+
+def one_level(viewer, studio, folder):
+    """32,768 pixels a side with no pyramid: in tiles, and in strips of 16 rows."""
+    field = open_slide(BIOPSY).read(Box(7000, 8500, 9048, 10548))
+    for name, shape in (("tiles", (512, 512)), ("strips", (16, 32_768))):
+        rows = [
+            np.tile(field[top : top + shape[0]], (1, 16, 1)) for top in range(0, 2048, shape[0])
+        ]
+        pieces = [
+            [
+                jpeg8_encode(row[:, at : at + shape[1]].copy(), 80, subsampling="420")
+                for at in range(0, 32_768, shape[1])
+            ]
+            for row in rows
+        ]
+        layout = {"tile": shape} if name == "tiles" else {"rowsperstrip": shape[0]}
+        encoded = (piece for row in pieces * 16 for piece in row)
+        path = folder / f"{name}.tif"
+        tifffile.imwrite(
+            path, encoded, shape=(32_768, 32_768, 3), dtype="uint8", compression="jpeg", **layout
+        )
+        viewer.layers.clear()
+        shown_s = timed(studio.workspace.open, path) + timed(QApplication.processEvents)
+        filled_s = wait_until(
+            lambda: not any(t.name.endswith("(_fill)") for t in threading.enumerate())
+        )
+        text = f"shown in {shown_s:.2f} s, filled in {filled_s:.1f} s"
+        report(f"One level, in {name}", f"{text}; pans {spread_text(pans(viewer, studio, 2048))}")
 
 
 def edits(viewer, studio):
@@ -111,13 +154,6 @@ def edits(viewer, studio):
     wait_until(lambda: not studio.busy)
 
 
-def unscored_million(viewer, studio, scratch):
-    viewer.layers.clear()
-    studio.workspace.open(segment(scratch / "er.tif", scratch / "unscored", model="ihc").folder)
-    studio.workspace.look_at(CLOSE_VIEW)
-    wait_until(lambda: not studio.busy)
-
-
 def main():
     time_on_gui_thread(background.Background, "_deliver")
     time_on_gui_thread(live.Live, "_compute")
@@ -144,12 +180,12 @@ def main():
     run_s = wait_until(lambda: not studio.busy)
     report("Whole slide from the panel", f"{run_s:.1f} s; estimated {studio.live.estimate_s:.1f} s")
     report("Our calls on the GUI thread", spread_text(gui_calls_s))
-    with tempfile.TemporaryDirectory() as scratch:
-        million_cells(viewer, studio, Path(scratch))
-        edits(viewer, studio)
-        unscored_million(viewer, studio, Path(scratch))
-        edits(viewer, studio)
-        viewer.close()
+    largest = Path(sys.argv[1]) / "side-100352"
+    (largest / "corrections.sqlite").unlink(missing_ok=True)
+    million_cells(viewer, studio, largest)
+    edits(viewer, studio)
+    one_level(viewer, studio, Path(sys.argv[1]))
+    viewer.close()
 
 
 if __name__ == "__main__":

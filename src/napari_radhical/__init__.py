@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from napari_radhical.report.files import write_report
     from napari_radhical.results.result import Result, open_result
     from napari_radhical.settings import Settings, Thresholds
+    from napari_radhical.slides.formats import slides_at
     from napari_radhical.slides.opening import open_slide
     from napari_radhical.slides.regions import Region, read_region
     from napari_radhical.slides.slide import Slide
@@ -45,6 +46,7 @@ __all__ = [
     "score",
     "score_case",
     "segment",
+    "slides_at",
     "subtype",
     "write_report",
 ]
@@ -58,6 +60,7 @@ _MODULES = {
     "Thresholds": "settings",
     "load_model": "networks.model",
     "open_result": "results.result",
+    "slides_at": "slides.formats",
     "open_slide": "slides.opening",
     "read_region": "slides.regions",
     "score": "analysis.scoring",

@@ -31,7 +31,7 @@ from napari_radhical.slides.slide import Slide
 
 # Large tiles waste the least on their halo. Small ones follow a region and share out a field.
 TILE_UM, SMALL_TILE_UM = 1024, 512
-_FEWEST_LARGE_TILES = 12
+_FEWEST_LARGE_TILES = 9
 _NEAR_UNREAD_UM = 1
 Measurer = Callable[[Outlines, Columns], Columns]
 
@@ -145,6 +145,9 @@ def found_with(result: Result, settings: Settings) -> bool:
     except RadhicalError:
         return bool(summary["settings"]["model"] == settings.model)
     thresholds = Thresholds(**summary["settings"]["thresholds"])
-    return summary["model"]["sha256"] == model.sha256 and thresholds == model.thresholds_for(
-        settings
-    )
+    is_alike = thresholds == model.thresholds_for(settings)
+    if summary["model"]["sha256"] in model.card.replaces:  # Its presets may have changed since.
+        return is_alike or (
+            not settings.thresholds and settings.preset == summary["settings"]["preset"]
+        )
+    return is_alike and summary["model"]["sha256"] == model.sha256

@@ -67,7 +67,9 @@ def score_again(
 ) -> Result:
     """From the earlier result's nuclei, if these settings would find the same; or else anew."""
     if earlier is not None and found_with(earlier, settings) and earlier.mpp == slide.mpp:
-        return rescore(earlier, slide, region, all_cells, settings, control)
+        rescored = _rescore(earlier, slide, region, all_cells, settings, control)
+        if rescored is not None:
+            return rescored
     result = score(
         slide,
         marker,
@@ -81,21 +83,26 @@ def score_again(
     return result if earlier is None else result.corrected(earlier.corrections).refreshed()
 
 
-def rescore(
+def _rescore(
     earlier: Result,
     slide: Slide,
     region: Region,
     all_cells: bool,
     settings: ScoreSettings,
     control: Control,
-) -> Result:
-    """Under another region, stains or cut-offs. Only area that is new goes through the networks."""
+) -> Result | None:
+    """Under another region, stains or cut-offs. Only area that is new goes through the networks.
+
+    None if that would mix the nuclei of two releases of a model.
+    """
     marker, started = earlier.summary["marker"], time.perf_counter()
     control, settings = controlled(control, None, settings)
     job = Job.of(slide, settings, marker)
     was_estimated = earlier.summary["settings"]["stains"] is None
     stains = settings.stains or (earlier.stains if was_estimated else estimate_stains(slide))
     if job.plan(region, earlier.store):
+        if earlier.summary["model"]["sha256"] != job.cascade.model.sha256:
+            return None
         with run(job, None, region, control, earlier.store) as wider:
             earlier = commit(wider, started).corrected(earlier.corrections)
     used = settings.model_dump(mode="json", include={"stains", "classifier"})

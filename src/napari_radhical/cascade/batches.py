@@ -15,7 +15,7 @@ class Batch(NamedTuple):
 
 
 # On a CPU a block's activations should stay in the cache. A GPU takes a tile whole.
-_CPU = Batch((32, 96, 176, 272, 544), 2048, 64)
+_CPU = Batch((32, 96, 176, 272, 544), 8192, 64)
 _GPU = Batch((96, 272, 576, 1088), 1 << 20, 4096)
 _shrunk: dict[torch.device, Batch] = {}
 _lock = threading.Lock()

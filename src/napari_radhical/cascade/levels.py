@@ -12,6 +12,7 @@ from napari_radhical.errors import PixelSizeError
 from napari_radhical.geometry import Box
 from napari_radhical.networks.ladder import LadderNet
 from napari_radhical.networks.model import Model, Network
+from napari_radhical.slides.balancing import BalancedImage
 from napari_radhical.slides.images import LazyImage
 from napari_radhical.slides.slide import Slide
 
@@ -62,6 +63,7 @@ class Cascade:
                 step = finest * spec.mpp / specs[-1].mpp
                 seen = step * 2 / spec.step_px if spec.kind == "refiner" else step
                 image = (slide.unreduced if spec.mpp <= _COARSEST_DETAILED_MPP else slide).at(seen)
+                image = BalancedImage.of(image, slide, model.card.white)
                 bounds = slide.bounds.scaled(1 / step)
                 levels.append(Level(network, spec.mpp, step, image, bounds, spec is not specs[-1]))
         if not levels:

@@ -118,7 +118,6 @@ class Outlines:
         yy = self._total(lengths * (dy**2 + 1 / 12)) / area
         xy = self._total(lengths * dx * dy) / area
         half_gap = np.hypot((xx - yy) / 2, xy)
-        firsts, ends = self.first_runs[:-1], self.first_runs[1:]
         return {
             "x": x.round(2),
             "y": y.round(2),
@@ -129,11 +128,17 @@ class Outlines:
             "confidence": np.ones(len(self), np.float32)
             if self.confidence is None
             else self.confidence,
-            "top": self.y[firsts],
-            "left": np.minimum.reduceat(self.left, firsts),
-            "bottom": self.y[ends - 1] + 1,
-            "right": np.maximum.reduceat(self.right, firsts),
+            **dict(zip(Box._fields, self.extents(), strict=True)),
         }
+
+    def extents(self) -> tuple[Indices, Indices, Indices, Indices]:
+        """Each nucleus's top, left, bottom and right."""
+        firsts, ends = self.first_runs[:-1], self.first_runs[1:]
+        left, right = (
+            np.minimum.reduceat(self.left, firsts),
+            np.maximum.reduceat(self.right, firsts),
+        )
+        return self.y[firsts], left, self.y[ends - 1] + 1, right
 
     def resampled(self, factor: float, bounds: Box) -> "Outlines":
         """Like `scaled`, but unsorted, and a nucleus that vanishes keeps its number."""

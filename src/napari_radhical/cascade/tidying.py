@@ -62,6 +62,14 @@ def _parts(runs: Outlines) -> Indices:
     return parts
 
 
+def is_sliver(outlines: Outlines, bounds: Box, thinnest_px: float) -> NDArray[np.bool_]:
+    """Which nuclei only just reach in over the image's edge, their centres lying outside it."""
+    top, left, bottom, right = outlines.extents()
+    across = ((left == 0) | (right == bounds.right)) & (right - left < thinnest_px)
+    down = ((top == 0) | (bottom == bounds.bottom)) & (bottom - top < thinnest_px)
+    return np.asarray(across | down)
+
+
 def keep_largest_parts(outlines: Outlines) -> Outlines:
     if not len(outlines):
         return outlines

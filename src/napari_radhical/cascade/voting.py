@@ -7,6 +7,7 @@ Every step is local and counts in whole numbers, so a nucleus is the same in any
 import math
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from napari_radhical.cascade.routing import CERTAIN
 from napari_radhical.cascade.tidying import (
     SMALLEST_NUCLEUS_UM2,
     fill_holes,
+    is_sliver,
     join_segments,
     keep_largest_parts,
     segment_keys,
@@ -32,6 +34,7 @@ _JOIN_RADIUS = 3.2
 _PEAK_RADIUS = 3.3
 REACH_UM = 32  # a vote's length, two joining radii, a peak's radius and the smoothing
 _SMALLEST_PEAK_UM2 = 1.3
+_SLIVER_UM = 3.0
 _SMOOTHING_GAIN = 16
 _EDGE = 8  # of empty cells around the votes
 
@@ -67,7 +70,7 @@ class Ballots:
         if not self._cast:
             return Outlines.empty()
         xp = namespace(next(iter(self._cast.values()))[0][0])
-        voters = [
+        voters: list[tuple[Any, ...]] = [
             (self._side_px(level), *map(xp.concatenate, zip(*parts, strict=True)))
             for level, parts in self._cast.items()
         ]
@@ -88,6 +91,7 @@ class Ballots:
         outlines = fill_holes(keep_largest_parts(runs.renumbered()))
         sure = confidence[np.unique(runs.owner)].round(3).astype(np.float32)
         large = outlines.areas_px() * self._grid.mpp**2 >= SMALLEST_NUCLEUS_UM2
+        large &= ~is_sliver(outlines, self._grid.bounds, _SLIVER_UM / self._grid.mpp)
         found = replace(outlines, confidence=sure).only(large)
         return found.scaled(self._grid.downsample, self._cascade.slide.bounds)
 
@@ -107,7 +111,8 @@ class Ballots:
             add_at(tally, cell, side**2)
         peaks = _peaks(tally, row, _SMALLEST_PEAK_UM2 / self._grid.mpp**2)
         is_owned = self._cascade.box_at(tile, self._last).holds(
-            (peaks // row + first + box.top) * self._cell_px, (peaks % row + box.left) * self._cell_px
+            (peaks // row + first + box.top) * self._cell_px,
+            (peaks % row + box.left) * self._cell_px,
         )
         numbers, nearest = cast(xp.cumsum(is_owned, 0) * is_owned, "int32"), tally
         nearest[:] = 0

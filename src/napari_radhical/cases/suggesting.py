@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from napari_radhical.clinical.markers import Marker, marker_in
-from napari_radhical.slides.formats import images_in, is_slide
+from napari_radhical.slides.formats import as_named, images_in, is_slide
 
 
 def suggest_markers(paths: Iterable[Path]) -> dict[Path, Marker | None]:
     """For files, and for the images in folders and their subfolders; by name, then by folder."""
     files: list[Path] = []
-    for path in paths:
+    for path in map(as_named, paths):
         if is_slide(path):
             files.append(path)
         elif path.is_dir():

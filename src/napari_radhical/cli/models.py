@@ -151,7 +151,9 @@ def tune(
         tuner = Tuner(loaded, [f for f in fields if f.known is None or is_reviewed(f)], control)
         card = tuner.tuned_card(loss / 100, fixed)
         draw_curves(tuner.curves(), card.presets["balanced"], figure := out.with_suffix(".png"))
-    save_model(card.changed(name=out.stem), load_model(model, "cpu", True).networks, out)
+    save_model(
+        card.changed(name=out.stem, replaces=()), load_model(model, "cpu", True).networks, out
+    )
     typer.echo(json.dumps(card.model_dump(include={"presets", "tuning"}), indent=2))
     typer.echo(f"Wrote {out} and {figure}.", err=True)
 

@@ -1,5 +1,6 @@
 """Options that several commands share. Those for settings take their help from the declaration."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -91,6 +92,7 @@ def check_model(settings: Settings, scheduler: str | None) -> None:
     from napari_radhical.networks.model import model_for
 
     model_for(settings.changed(device="cpu") if scheduler else settings)
+    gc.freeze()  # Or each full collection would spend 0.1 s on the libraries' objects.
 
 
 def score_settings(

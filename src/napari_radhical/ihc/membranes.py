@@ -18,6 +18,7 @@ from napari_radhical.ihc.stains import DENSITY, Floats
 from napari_radhical.networks.card import MEMBRANE
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.outputs import MEMBRANE_UNIT_OD, SOME
+from napari_radhical.slides.balancing import BalancedImage
 from napari_radhical.slides.images import LazyImage, Rgb
 
 SECTORS = 16
@@ -54,7 +55,8 @@ class MembraneMeasurer:
         self.map: LazyImage
         if network and model.card.membranes:
             self._colours = Sampler.of(cascade, model.card.membranes.mpp)
-            self.map = MembraneMap(self._colours.image, network, model.device)
+            seen = BalancedImage.of(self._colours.image, cascade.slide, model.card.white)
+            self.map = MembraneMap(seen, network, model.device)
         elif MEMBRANE in model.card.classes and (classes := cascade.levels[-1].class_map):
             self._colours = Sampler.of(cascade, cascade.levels[-1].mpp)
             self.map = MembraneMask(classes)

@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from napari_radhical.errors import SlideError
 from napari_radhical.ihc.settings import DARKEST_DAB_OD, Stains, Triple
-from napari_radhical.slides.images import Rgb
-from napari_radhical.slides.sampling import coarse_pixels, tissue_pixels
+from napari_radhical.slides.sampling import coarse_pixels, tissue_pixels, white_point
 from napari_radhical.slides.slide import Slide
 
 Floats = NDArray[np.float32]
@@ -49,7 +48,7 @@ def unmix(density: Floats, stains: Stains) -> Floats:
 def estimate_stains(slide: Slide) -> Stains:
     """A stain that the slide does not show enough of keeps its usual colour."""
     pixels = tissue_pixels(slide, mpp=1.0)
-    white = _white(np.concatenate([pixels, coarse_pixels(slide)]))
+    white = white_point(np.concatenate([pixels, coarse_pixels(slide)]))
     usual = Stains(white=white)
     density = DENSITY[pixels] - white_density(usual)
     strength = np.linalg.norm(density, axis=1)
@@ -77,13 +76,6 @@ def _darkest_dab(density: Floats, stains: Stains) -> float:
     if len(stained) < _FEWEST_PIXELS / 5:
         return DARKEST_DAB_OD
     return round(float(np.clip(np.percentile(stained, 85), DARKEST_DAB_OD / 2, DARKEST_DAB_OD)), 2)
-
-
-def _white(pixels: Rgb) -> Triple:
-    """The brightest pixels: glass if there is any, or else the clearest gaps in the tissue."""
-    brightness = pixels.sum(axis=1, dtype=np.int32)
-    red, green, blue = np.median(pixels[brightness >= np.percentile(brightness, 98)], axis=0)
-    return max(float(red), 20), max(float(green), 20), max(float(blue), 20)
 
 
 def _hue(density: Floats, purity: Floats) -> Triple | None:

@@ -87,7 +87,9 @@ class Card(Frozen):
     levels: tuple[LevelSpec, ...] = Field(min_length=1)
     membranes: DenseSpec | None = None  # finds HER2 membranes; it is no level of the cascade
     intensity: IntensitySpec | None = None  # calls a LadderNet's membranes faint or intense
+    white: int | None = Field(None, gt=0, le=255)  # Each slide's glass is brought to this grey.
     presets: dict[Preset, Thresholds]
+    replaces: tuple[str, ...] = ()  # SHA-256s of earlier releases, whose results still stand
     training: dict[str, Any] = Field(default_factory=dict)
     ranges: dict[int, Ranges] = Field(default_factory=dict, repr=False)  # by network
     tuning: dict[str, Any] = Field(default_factory=dict)

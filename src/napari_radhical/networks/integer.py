@@ -53,7 +53,10 @@ class _Layer:
         bias = conv.bias.float() + (weight * source.low[:, None, None]).sum((1, 2, 3))
         weight = weight * source.step[:, None, None]
         if isinstance(target, Coding):
-            weight, bias = weight / target.step[:, None, None, None], (bias - target.low) / target.step
+            weight, bias = (
+                weight / target.step[:, None, None, None],
+                (bias - target.low) / target.step,
+            )
         # Without VNNI, products are added in pairs in 16 bits, which full bytes could overflow.
         largest = 126 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 62
         steps = weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / largest
@@ -63,7 +66,21 @@ class _Layer:
         packed = whole.contiguous().to_mkldnn()
         kind = None if isinstance(target, Coding) else target
         zeros = torch.zeros(len(steps), dtype=torch.long)
-        self._arguments = (1.0, 0, packed, steps, zeros, bias, *geometry, 1.0, 0, kind, "none", [], "")
+        self._arguments: tuple[Any, ...] = (
+            1.0,
+            0,
+            packed,
+            steps,
+            zeros,
+            bias,
+            *geometry,
+            1.0,
+            0,
+            kind,
+            "none",
+            [],
+            "",
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         convolved: Tensor = _convolve(x, *self._arguments)
@@ -89,7 +106,8 @@ class IntegerNetwork:
         sums = [Coding.spanning(*spans[names[decoder]]) for decoder in network.decoders]
         skips = [Coding(0 * total.low, total.step) for total in sums]
         self._encoders = [
-            chain(encoder, skip) for encoder, skip in zip(network.encoders, [*skips, None], strict=True)
+            chain(encoder, skip)
+            for encoder, skip in zip(network.encoders, [*skips, None], strict=True)
         ]
         self._decoders: list[tuple[_Layer, list[_Layer]]] = []
         for scale in reversed(range(len(sums))):
@@ -104,7 +122,10 @@ class IntegerNetwork:
         for (narrower, decoder), skip in zip(self._decoders, skips[-2::-1], strict=False):
             x = interpolate(narrower(x), scale_factor=2)
             trim = (skip.shape[-1] - x.shape[-1]) // 2
-            total, added = (t[0].permute(1, 2, 0).flatten(1).numpy() for t in (x, skip[..., trim:-trim, trim:-trim]))
+            total, added = (
+                t[0].permute(1, 2, 0).flatten(1).numpy()
+                for t in (x, skip[..., trim:-trim, trim:-trim])
+            )
             cv2.add(total, added, total)  # Unlike torch's, it saturates.
             x = _through(decoder, x)
         return self._head(x).permute(0, 2, 3, 1).reshape(-1, self._channels)

@@ -141,7 +141,9 @@ def _load(
         ) from error
     prepare(together, device).eval().requires_grad_(False)
     dtype = torch.float32 if full_precision else fastest_dtype(device)
-    in_bytes = card.ranges and device.type == "cpu" and not full_precision and integer.is_supported()
+    in_bytes = (
+        card.ranges and device.type == "cpu" and not full_precision and integer.is_supported()
+    )
     for number, network in enumerate(networks):
         if in_bytes and isinstance(network, DenseNetwork):
             network.shortcut = integer.IntegerNetwork(network, card.ranges[number], dtype)

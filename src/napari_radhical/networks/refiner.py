@@ -42,9 +42,12 @@ class Refiner(nn.Module):
     def answers(self, patches: Tensor, parents: Tensor, batch_rows: int) -> Tensor:
         """Like `forward`, from bytes and for inference alone, with a row for each child."""
         (count, colours), layers = patches.shape, self._layers
-        # On a CPU every batch is filled up to one size, since each new one costs a compilation.
-        rows = min(batch_rows, count) if not patches.is_cpu else batch_rows
-        outputs = patches.new_empty((math.ceil(count / rows), rows, 4 * self.channels), dtype=self._dtype)
+        rows = min(batch_rows, count)
+        if patches.is_cpu:  # Batches are filled up to one of two sizes: each costs a compilation.
+            rows = batch_rows if count > batch_rows else math.ceil(batch_rows / 8)
+        outputs = patches.new_empty(
+            (math.ceil(count / rows), rows, 4 * self.channels), dtype=self._dtype
+        )
         inputs = outputs.new_zeros((rows, colours + parents.shape[1]))
         for batch in range(len(outputs)):
             rgb, features = (part[batch * rows : (batch + 1) * rows] for part in (patches, parents))
@@ -79,7 +82,5 @@ class Refiner(nn.Module):
             ),
             (torch.cat([self.head.weight, restored], 1), self.head.bias - offsets),
         )
-        chain = [
-            SimpleNamespace(weight=w.to(self._dtype), bias=b) for w, b in layers
-        ]
+        chain = [SimpleNamespace(weight=w.to(self._dtype), bias=b) for w, b in layers]
         return Chain(chain, relu_last=False)

@@ -28,6 +28,8 @@ def open_viewer(paths: list[Path], mpp: float | None = None) -> Any:
         open_result(path) if is_result(path) else open_slide(path)
     viewer = napari.Viewer(title="RADHicaL (research use only)")
     docked = {n: viewer.window.add_plugin_dock_widget(PLUGIN, n, tabify=True) for n in PANELS}
+    for name, (dock, _) in docked.items():
+        dock.setWindowTitle(name)  # With the plugin's name added, four tabs would not fit.
     workspace = Studio.of(viewer).workspace
     gc.freeze()  # Or each full collection would spend 0.2 s on the libraries' objects.
     QCoreApplication.processEvents()  # The canvas needs its final size to fit the slide.

@@ -11,7 +11,7 @@ from napari_radhical.plugin.session import Session
 
 _MEASUREMENTS = {
     "dab_od": "DAB {:.2f}",
-    "surround_dab_od": "around it {:.2f}",
+    "surround_dab_od": "around {:.2f}",
     "haematoxylin_od": "haematoxylin {:.2f}",
     "membrane_dab_od": "membrane DAB {:.2f}",
     "completeness": "{:.0%} complete",

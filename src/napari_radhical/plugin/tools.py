@@ -56,15 +56,17 @@ class Tools(QObject):
         workspace.switched.connect(self._put_down)
         workspace.layer_lost.connect(self._on_layer_lost)
 
-    def allows(self, name: str) -> bool:
+    def obstacle(self, name: str) -> str | None:
         session = self._workspace.session
-        if name == "look" or session is None or session.result is None:
-            return name == "look"
-        return (
-            session.marker == "her2"
-            if name == "membrane"
-            else bool(session.marker) or not TOOLS[name].needs_marker
-        )
+        if name != "look" and (session is None or session.result is None):
+            return "Find or score nuclei first."
+        if session and name == "membrane" and session.marker != "her2":
+            return "Score the slide as HER2 first."
+        is_unscored = session and TOOLS[name].needs_marker and not session.marker
+        return "Score the slide in the IHC panel first." if is_unscored else None
+
+    def allows(self, name: str) -> bool:
+        return not self.obstacle(name)
 
     def choose(self, name: str, with_lasso: bool | None = None) -> None:
         if not self.allows(name):

@@ -11,6 +11,11 @@ ZARR_METADATA = ("zarr.json", ".zattrs")
 _DICOM_MAGIC_AT = 128
 
 
+def as_named(path: str | Path) -> Path:
+    """A file dialog cannot pick a folder, so an OME-Zarr's metadata file stands for it."""
+    return Path(path).parent if Path(path).name in ZARR_METADATA else Path(path)
+
+
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ZARR_METADATA)
 
@@ -60,8 +65,9 @@ def images_in(folder: Path) -> list[Path]:
     return sorted([*paths, *dicom_series(folder)])
 
 
-def slides_at(path: Path) -> list[Path]:
+def slides_at(path: str | Path) -> list[Path]:
     """What a user means by a path: that slide, or those in that folder."""
+    path = as_named(path)
     return images_in(path) if path.is_dir() and not is_slide(path) else [path]
 
 

@@ -13,9 +13,7 @@ _DAMAGE = (OSError, ValueError, LookupError, TypeError, RuntimeError, SyntaxErro
 
 def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
     """Open a slide without reading its pixels. `mpp`, in µm per pixel, overrides the file's."""
-    path = Path(path)
-    if path.name in formats.ZARR_METADATA:
-        path = path.parent
+    path = formats.as_named(path)
     if not path.exists():
         raise SlideError(f"{path}: there is no such file. Check the path.")
     try:

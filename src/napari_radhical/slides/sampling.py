@@ -1,6 +1,7 @@
 """A few patches that stand for a whole slide, at a cost that does not grow with it."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,14 @@ from napari_radhical.geometry import Box
 from napari_radhical.slides.images import WHITE, Rgb
 from napari_radhical.slides.slide import Slide
 
+Item = TypeVar("Item")
 _PATCH_PX = 256
 _DIMMEST_GLASS = 60
 _TISSUE_CONTRAST, _BLACK = 10, 25
 _MOST_CANDIDATES = 600
 
 
-def spread(boxes: list[Box], count: int) -> list[Box]:
+def spread(boxes: list[Item], count: int) -> list[Item]:
     """At most `count` of them. Golden-ratio steps do not line up in columns as even steps do."""
     if len(boxes) <= count:
         return boxes
@@ -63,6 +65,13 @@ def tissue_pixels(slide: Slide, mpp: float, patch_count: int = 16) -> Rgb:
     skip = 2 if len(boxes) > 2 else 1
     patches = [image.read(box)[::skip, ::skip] for box in spread(boxes, patch_count)]
     return _scanned(slide, np.concatenate([patch.reshape(-1, 3) for patch in patches]))
+
+
+def white_point(pixels: Rgb) -> tuple[float, float, float]:
+    """The brightest pixels: glass if there is any, or else the clearest gaps in the tissue."""
+    brightness = pixels.sum(axis=1, dtype=np.int32)
+    red, green, blue = np.median(pixels[brightness >= np.percentile(brightness, 98)], axis=0)
+    return max(float(red), 20), max(float(green), 20), max(float(blue), 20)
 
 
 def require_brightfield(slide: Slide) -> None:

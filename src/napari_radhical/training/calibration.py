@@ -15,11 +15,15 @@ _BATCHES, _HEADROOM = 12, 1.25
 
 
 @torch.no_grad()
-def activation_ranges(networks: Sequence[Network], run_batch: Callable[[], object]) -> dict[int, Ranges]:
+def activation_ranges(
+    networks: Sequence[Network], run_batch: Callable[[], object]
+) -> dict[int, Ranges]:
     """By the network's number. Clipping costs far more than coarse steps do, so they are wide."""
     seen: defaultdict[tuple[int, str], list[Tensor]] = defaultdict(list)
 
-    def record(key: tuple[int, str], module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
+    def record(
+        key: tuple[int, str], module: nn.Module, inputs: tuple[Tensor], output: Tensor
+    ) -> None:
         values = output if isinstance(module, ConvUnit | nn.Conv2d) else inputs[0]
         seen[key].append(torch.stack([values.amin((0, 2, 3)), values.amax((0, 2, 3))]).float())
 

@@ -1,7 +1,7 @@
 """Folders of images with their masks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,10 @@ from PIL import Image, ImageOps
 from scipy.ndimage import label
 
 from napari_radhical.errors import RadhicalError
+from napari_radhical.geometry import Box
 from napari_radhical.slides.formats import images_in, name_without_suffixes
 from napari_radhical.slides.opening import open_slide
+from napari_radhical.slides.sampling import spread
 from napari_radhical.slides.slide import Slide
 from napari_radhical.training.manifest import Entry, Split, read_manifest
 
@@ -36,6 +38,22 @@ class Field:
 
     def as_slide(self) -> Slide:
         return Slide.from_array(self.image, self.mpp, self.name)
+
+    def part(self, box: Box) -> "Field":
+        place = box.within(Box(0, 0, *self.labels.shape))
+        planes = {name: getattr(self, name) for name in ("image", "known", "classes")}
+        parts = {name: plane[place].copy() for name, plane in planes.items() if plane is not None}
+        return replace(self, labels=numbered_from_one(self.labels[place]), **parts)
+
+
+def middles(fields: Sequence[Field], most: int, side_px: int) -> list[Field]:
+    """The central squares of some fields, spread over the list, that have a nucleus."""
+    squares = []
+    for field in fields:
+        whole = Box(0, 0, *field.labels.shape)
+        top, left = ((size - side_px) // 2 for size in whole.shape)
+        squares.append(field.part(Box(top, left, top + side_px, left + side_px).clipped(whole)))
+    return spread([square for square in squares if square.labels.any()], most)
 
 
 class DataSet:

@@ -27,6 +27,7 @@ from napari_radhical.training.tuning import FieldJudge
 _FIELD_UM = 256
 _CONTEXT_UM = 24
 _HELD_BACK_EVERY = 4
+_SMALLEST_REVIEW_UM2 = 2500
 _MOST_IMPORTED_FIELDS = 100
 
 
@@ -74,8 +75,10 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
             by_tile.setdefault(tile, []).append(box.clipped(tile).clipped(result.bounds))
     fields = []
     for parts in by_tile.values():
-        box = Box.enclosing(parts)
+        core = Box.enclosing(parts)
+        box = core.grown(context).clipped(result.bounds)  # The networks need to see around it.
         ids, is_known = _truth(result, box)
+        is_known &= core.holds(*np.ogrid[box.top : box.bottom, box.left : box.right])
         if is_known.any():
             labels = numbered_from_one(ids * is_known)
             name = f"{slide.name} at {box.left}, {box.top}"
@@ -143,7 +146,7 @@ def is_reviewed(field: Field) -> bool:
     """Whether enough of it is known to judge a model by."""
     if field.known is None or not field.labels.any():
         return field.exhaustive and bool(field.labels.any())
-    return bool(field.known.mean() > 0.5) or not field.exhaustive
+    return bool(field.known.sum() * field.mpp**2 >= _SMALLEST_REVIEW_UM2)
 
 
 def hold_back(fields: Sequence[Field]) -> tuple[list[Field], list[Field]]:
@@ -155,24 +158,13 @@ def hold_back(fields: Sequence[Field]) -> tuple[list[Field], list[Field]]:
     if len(reviewed) >= _HELD_BACK_EVERY:
         held = reviewed[1::_HELD_BACK_EVERY]
         return [field for field in fields if field not in held], held
-    halves = [
-        (_columns(f, slice(None, cut)), _columns(f, slice(cut, None)))
-        for f in reviewed
-        for cut in [f.labels.shape[1] * 3 // 4]
-    ]
-    return others + [first for first, _ in halves], [
-        last for _, last in halves if last.labels.any()
-    ]
-
-
-def _columns(field: Field, part: slice) -> Field:
-    image, labels = field.image[:, part].copy(), field.labels[:, part].copy()
-    return replace(
-        field,
-        image=image,
-        labels=labels,
-        known=None if field.known is None else field.known[:, part],
-    )
+    held = []
+    for field in reviewed:
+        height, width = field.labels.shape
+        cut = int(np.percentile(np.nonzero(field.labels)[1], 75))
+        others.append(field.part(Box(0, 0, height, cut)))
+        held.append(field.part(Box(0, cut, height, width)))
+    return others, [field for field in held if field.labels.any()]
 
 
 def fine_tune(

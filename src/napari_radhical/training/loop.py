@@ -27,7 +27,7 @@ from napari_radhical.training.checkpoints import (
 )
 from napari_radhical.training.fields import Field
 from napari_radhical.training.lessons import LESSONS
-from napari_radhical.training.recipe import INTENSITY_NETWORK, MEMBRANE_NETWORK, Recipe
+from napari_radhical.training.recipe import IHC_WHITE, INTENSITY_NETWORK, MEMBRANE_NETWORK, Recipe
 from napari_radhical.training.replay import Replayed
 from napari_radhical.training.triton_guard import prepare_optimisers
 
@@ -122,7 +122,7 @@ def _card(name: str, fields: Sequence[Field], recipe: Recipe, start: Model | Non
     if start:
         record["from"] = {"name": start.card.name, **start.card.training}
         return start.card.changed(
-            format_version=FORMAT_VERSION, name=name, training=record, tuning={}
+            format_version=FORMAT_VERSION, name=name, replaces=(), training=record, tuning={}
         )
     card = Card(
         name=name,
@@ -133,7 +133,7 @@ def _card(name: str, fields: Sequence[Field], recipe: Recipe, start: Model | Non
     if MEMBRANE in card.classes:
         return card.changed(intensity=INTENSITY_NETWORK)
     restains = card.method == "default" and recipe.stain == "ihc"
-    return card.changed(membranes=MEMBRANE_NETWORK if restains else None)
+    return card.changed(membranes=MEMBRANE_NETWORK, white=IHC_WHITE) if restains else card
 
 
 def _check_class_masks(fields: Sequence[Field], card: Card, recipe: Recipe) -> None:

@@ -26,7 +26,9 @@ def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> 
     for level, (network, batch) in enumerate(zip(networks, batches, strict=False)):
         assert isinstance(network, DenseNetwork | Refiner)
         sees_parent = isinstance(network, Refiner) and network.step_px == 1
-        image = standardise(pad(batches[level - sees_parent].rgb, (network.margin_px,) * 4, value=255))
+        image = standardise(
+            pad(batches[level - sees_parent].rgb, (network.margin_px,) * 4, value=255)
+        )
         if isinstance(network, DenseNetwork):
             with half_precision(image.device):
                 outputs = network(image.contiguous(memory_format=torch.channels_last))

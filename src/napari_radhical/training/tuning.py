@@ -20,7 +20,7 @@ from napari_radhical.networks.card import Card
 from napari_radhical.networks.model import Model
 from napari_radhical.settings import Preset, Thresholds
 from napari_radhical.training.curves import Curves
-from napari_radhical.training.fields import Field
+from napari_radhical.training.fields import Field, middles
 from napari_radhical.training.metrics import Agreement, agreement
 
 # Per preset: its loss as a multiple of the allowed one, and how many candidates it may try.
@@ -33,11 +33,12 @@ _PRESETS: dict[Preset, tuple[float, int]] = {
 # From cautious to bold, and never past the point where the network believes the opposite.
 _CANDIDATES = {
     "accept": [1, 0.99, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5],
-    "reject": [0, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5],
+    "reject": [0, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.45, 0.5],
 }
 _LAST_LEVEL_CANDIDATES = {"final": (0.5, 0.45, 0.55, 0.4), "confidence": (0, 0.6, 0.65, 0.7)}
 # A nucleus dropped by the first gate is lost for good, and unfamiliar tissue loses more.
 _FIRST_GATE_WEIGHT = 0.5
+_PAPER_FIELDS, _PAPER_SIDE_PX = 14, 384  # A naive run of that model takes a minute a megapixel.
 
 
 class Trial(NamedTuple):
@@ -100,7 +101,10 @@ class Tuner:
         self, model: Model, fields: Sequence[Field], control: Control | None = None
     ) -> None:
         self._model, self._control = model, control or Control()
-        self._judges = [FieldJudge(field, model) for field in fields if field.labels.any()]
+        marked = [field for field in fields if field.labels.any()]
+        if model.card.method == "paper":
+            marked = middles(marked, _PAPER_FIELDS, _PAPER_SIDE_PX)
+        self._judges = [FieldJudge(field, model) for field in marked]
         if not self._judges:
             raise RadhicalError("No nucleus is marked or reviewed to tune on. Check the masks.")
         self.trial = cache(self._trial)
@@ -138,7 +142,9 @@ class Tuner:
         weights = np.cumsum([1.0 if level else _FIRST_GATE_WEIGHT for level, _ in steps])
         best = naive
         for (level, name), weight in zip(steps, weights, strict=True):
-            options = [best.with_gate(level, **{name: v}) for v in _CANDIDATES[name][:reach]]
+            # Past a refiner no nucleus can be lost, only an edge moved: no margin is needed.
+            values = _CANDIDATES[name][: None if card.levels[level].kind == "refiner" else reach]
+            options = [best.with_gate(level, **{name: value}) for value in values]
             budget = allowed * weight / weights[-1]
             chosen = bisect_left(
                 options, budget, 1, key=lambda t: self.trial(t).loss(self.trial(naive))

@@ -15,10 +15,12 @@ from napari_radhical.plugin.widgets.basics import (
     Swatch,
     Text,
     Tick,
+    allow,
     button,
     caption,
     column,
     duration_text,
+    folded,
     heading,
     row,
 )
@@ -45,7 +47,7 @@ class CascadePanel(Panel):
         self.slide_box = SlideBox(studio)
         self.model = ModelChoice(studio)
         self.live = Tick(
-            "Live",
+            "Preview",
             "Analyse the view in the background, wherever you pan.",
             lambda on: live.show(show_overlay=on),
         )
@@ -79,20 +81,25 @@ class CascadePanel(Panel):
         self.outcome = Text()
         self.result_buttons = ResultButtons(studio, Session.found_nuclei)
         legend = [part for name, rgb in _LEGEND.items() for part in (Swatch(rgb), caption(name))]
-        self._analysis = column(
-            row(caption("Model"), self.model),
-            heading("See how nuclei are found"),
-            row(self.live, self.level, self.display),
-            row(*legend),
-            self.zoom_hint,
-            heading("Trade care for speed"),
-            row(self.preset, self.reset_button),
+        self.expert = folded(
+            "Thresholds",
+            row(self.level, self.display),
             self.levels,
+            row(self.reset_button),
             self.auto_tune,
-            self.estimate,
-            heading("Find nuclei in"),
+        )
+        self._analysis = column(
+            heading("2. Check the preview"),
+            row(caption("Model", 3.3), self.model),
+            row(caption("Speed", 3.3), self.preset),
+            row(self.live, *legend),
+            self.zoom_hint,
+            self.expert,
+            heading("3. Outline regions, if you wish"),
             self.region_box,
+            heading("4. Find the nuclei in"),
             row(*self.run_buttons.values()),
+            self.estimate,
         )
         self.lay_out(
             self.slide_box,
@@ -128,7 +135,7 @@ class CascadePanel(Panel):
     def _refresh(self, *_: object) -> None:
         session, live = self.workspace.session, self.studio.live
         ready = session if session and not session.obstacle() else None
-        self._analysis.setEnabled(ready is not None)
+        allow(self._analysis, session.obstacle() if session else "Open a slide first.")
         mpps = [level.mpp for level in Cascade.of(ready.slide, ready.model).levels] if ready else []
         self.auto_tune.refresh()
         self.levels.refresh(mpps, ready.thresholds if ready else None)
@@ -142,7 +149,9 @@ class CascadePanel(Panel):
         estimate = "…" if seconds is None else f"about {duration_text(seconds)}"
         self.estimate.say(f"Whole slide: {estimate}" if ready and live.show_overlay else "")
         for run_button in self.run_buttons.values():
-            run_button.setEnabled(not self.studio.segmenter.background.busy)
+            allow(
+                run_button, "A run is under way." if self.studio.segmenter.background.busy else None
+            )
         self.outcome.say(_outcome_text(session))
         self.result_buttons.refresh(
             None if session and session.nuclei is not None else "Find nuclei first."
@@ -158,7 +167,7 @@ class CascadePanel(Panel):
         self.preset.offer(
             presets + [("Your own", None)] * is_own, None if is_own else settings.preset
         )
-        self.reset_button.setEnabled(is_own)
+        allow(self.reset_button, None if is_own else "The sliders are at the preset.")
 
 
 def _outcome_text(session: Session | None) -> str:

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QEvent, QObject, QSignalBlocker, QTimer
+from qtpy.QtCore import QEvent, QObject, QSignalBlocker, QTimer, QUrl
+from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QMessageBox, QPlainTextEdit
 
 from napari_radhical.cases.case import Case
@@ -20,6 +21,7 @@ from napari_radhical.plugin.widgets.basics import (
     Choice,
     Text,
     Tick,
+    allow,
     ask_for_file,
     ask_for_folder,
     button,
@@ -52,13 +54,19 @@ class CasePanel(Panel):
             "Save", "Keep the case and its results in a folder.", guarded(self._save)
         )
         self.add_button = button(
-            "Add files…", "Or drop files or a folder on this panel.", guarded(self._add)
+            "1. Add files…", "Or drop files or a folder on this panel.", guarded(self._add)
         )
         self.run_button = button(
-            "Run all", "Score every image that is new or out of date.", guarded(caseload.run)
+            "2. Score all", "Score every image that is new or out of date.", guarded(caseload.run)
         )
         self.export_button = button(
-            "Report…", "Write the report as PDF, HTML and JSON.", guarded(self._export)
+            "3. Report…", "Write the report as PDF, HTML and JSON.", guarded(self._export)
+        )
+        self._report = QUrl()
+        self.print_button = button(
+            "Open the report to print it",
+            "In your PDF reader.",
+            lambda: QDesktopServices.openUrl(self._report),
         )
         self.sorter = FileSorter(guarded(caseload.add))
         self.mpp = MppBox(caseload.share_mpp)
@@ -100,12 +108,14 @@ class CasePanel(Panel):
                 self.subtype,
                 self.reason,
                 row(caption("ISH"), self.ish, self.rules),
+                self.print_button,
             ),
         )
         # Once per turn of the event loop, however many signals a slider step sets off.
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self._refresh)
         caseload.updated.connect(self._soon.start)
+        self.print_button.hide()
         caseload.background.busy_changed.connect(self._refresh)
         self.studio.window.installEventFilter(self)
         self._refresh()
@@ -152,6 +162,7 @@ class CasePanel(Panel):
     def _replace(self, case: Case) -> bool:
         if is_allowed := self._may_discard():
             self._caseload.open(case)
+            self.print_button.hide()
         return is_allowed
 
     def take(self, case: Case) -> None:
@@ -181,7 +192,12 @@ class CasePanel(Panel):
 
                 write_report(case, folder)
 
-            self._writer.start(write, lambda _: self.message.say(f"The report is in {folder}"))
+            self._writer.start(write, lambda _: self._offer_report(folder))
+
+    def _offer_report(self, folder: Path) -> None:
+        self._report = QUrl.fromLocalFile(str(folder.absolute() / "report.pdf"))
+        self.message.say(f"The report is in {folder}")
+        self.print_button.show()
 
     def _set(self, **fields: object) -> None:
         for name, value in fields.items():
@@ -207,12 +223,15 @@ class CasePanel(Panel):
         if not lacks_mpp:
             self.mpp.show_mpp(None)
         is_busy = caseload.background.busy
-        self.run_button.setEnabled(bool(outdated) and not is_busy)
+        idle = "Every image is scored." if images else "Add files first."
+        allow(self.run_button, "It is running." if is_busy else None if outdated else idle)
         has_values = any(
             section.finding.source or section.finding.pooled for section in report.sections.values()
         )
-        self.export_button.setEnabled(has_values and not waiting)
-        advice = "Scoring…" if is_busy else f"Out of date: {len(waiting)} to score. Press Run all."
+        allow(self.export_button, None if has_values and not waiting else "Score the images first.")
+        advice = (
+            "Scoring…" if is_busy else f"Out of date: {len(waiting)} to score. Press Score all."
+        )
         self.stale.say(advice if waiting else "" if images else "Add or drop the patient's slides.")
         is_told = has_values and not waiting
         self.subtype.say(report.decision.headline if is_told else "")

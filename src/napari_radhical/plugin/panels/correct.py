@@ -16,7 +16,16 @@ from napari_radhical.plugin.panels.base import Panel
 from napari_radhical.plugin.session import Session
 from napari_radhical.plugin.tools import TOOLS
 from napari_radhical.plugin.widgets import basics
-from napari_radhical.plugin.widgets.basics import Choice, Text, Tick, button, column, heading, row
+from napari_radhical.plugin.widgets.basics import (
+    Choice,
+    Text,
+    Tick,
+    allow,
+    button,
+    column,
+    heading,
+    row,
+)
 from napari_radhical.plugin.widgets.fine_tune_box import FineTuneBox
 from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.results.grading import tumour_features
@@ -84,18 +93,19 @@ class CorrectPanel(Panel):
             self.save_classifier_button, self.load_classifier_button, self.drop_classifier_button
         )
         self._classifier = column(
-            heading("Tumour cells only"), self.classifier_text, classifier_buttons
+            self.classifier_text, basics.folded("Tumour classifier files", classifier_buttons)
         )
         self.fine_tune = FineTuneBox(self.studio)
         self._controls = column(
+            heading("1. Fix what is wrong"),
             grid,
             self._grade_row,
             self.tip,
             row(self.undo_button, self.redo_button),
-            heading("Review"),
-            row(self.next_button, self.review_button),
             self._classifier,
-            heading("Teach the model"),
+            heading("2. Vouch for what is right"),
+            row(self.next_button, self.review_button),
+            heading("3. Teach the model"),
             self.fine_tune,
         )
         self.result_buttons = ResultButtons(
@@ -162,11 +172,12 @@ class CorrectPanel(Panel):
         result = session.result if session else None
         if not tools.allows(tools.name):
             tools.choose("look")
-        self._controls.setEnabled(result is not None)
+        allow(self._controls, "Find or score nuclei first." if result is None else None)
         self.result_buttons.refresh("Find or score nuclei first." if result is None else None)
         for name, tool_button in self.tool_buttons.items():
             tool_button.setChecked(name == tools.name)
-            tool_button.setEnabled(tools.allows(name))
+            allow(tool_button, tools.obstacle(name))
+        self.fine_tune.refresh()
         self.lasso.show_state(tools.with_lasso)
         self.tip.say(TOOLS[tools.name].tip)
         self._grade_row.setVisible(tools.name == "grade")
@@ -192,8 +203,8 @@ class CorrectPanel(Panel):
         self.summary.say(
             tallies + (" Saved." * bool(corrections.edits) if is_saved else " NOT SAVED.")
         )
-        self.undo_button.setEnabled(bool(corrections.active))
-        self.redo_button.setEnabled(bool(session.undone))
+        allow(self.undo_button, None if corrections.active else "Nothing is corrected yet.")
+        allow(self.redo_button, None if session.undone else "Nothing has been undone.")
         if session.marker and session.score:
             grades = [(name.replace("_", ", "), name) for name in CLASSES[session.marker]]
             tools.grade = tools.grade if tools.grade in CLASSES[session.marker] else ""
@@ -212,5 +223,7 @@ class CorrectPanel(Panel):
             else f"Mark {FEWEST_MARKS} of each."
         )
         self.classifier_text.say(f"{marked} {outcome}")
-        self.save_classifier_button.setEnabled(result.classifier is not None)
-        self.drop_classifier_button.setEnabled(session.settings.classifier is not None)
+        allow(self.save_classifier_button, None if result.classifier else outcome)
+        allow(
+            self.drop_classifier_button, None if session.settings.classifier else "None is loaded."
+        )

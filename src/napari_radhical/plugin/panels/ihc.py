@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from qtpy.QtWidgets import QFileDialog
-from superqt import QCollapsible
 
 from napari_radhical.clinical.markers import MARKER_NAMES, Marker
 from napari_radhical.ihc.settings import Cutoffs, ScoreSettings
@@ -15,10 +14,12 @@ from napari_radhical.plugin.widgets.basics import (
     Choice,
     Text,
     Tick,
+    allow,
     ask_for_file,
     button,
     caption,
     column,
+    folded,
     heading,
     row,
 )
@@ -82,21 +83,18 @@ class IhcPanel(Panel):
         )
         self.result_buttons = ResultButtons(studio, Session.graded_result)
         self.hovered = Text(" ")
-        self.hovered.setFixedHeight(3 * self.hovered.fontMetrics().lineSpacing())
-        stains = QCollapsible("Stain colours")
-        stains.addWidget(self.stain_box)
-        stains.layout().setContentsMargins(0, 0, 0, 0)
-        self._marker_row = row(caption("Marker"), self.marker, self.preview)
+        self.hovered.setFixedHeight(2 * self.hovered.fontMetrics().lineSpacing())
+        self._marker_row = column(heading("2. Pick the marker"), row(self.marker, self.preview))
         self._scoring = column(
-            row(caption("Model", 3.3), self.model),
+            heading("3. Outline the tumour"),
             self.region_box,
-            row(self.all_cells, self.run_button),
+            self.all_cells,
+            row(heading("4. Score, and check the cut-offs"), self.run_button),
             self.card,
             self.heat_map,
-            heading("Cut-offs"),
             self.cutoff_box,
             row(self.reset_button, self.load_preset_button, self.save_preset_button),
-            stains,
+            folded("Model and stain colours", row(caption("Model"), self.model), self.stain_box),
         )
         self.lay_out(
             self.slide_box,
@@ -145,10 +143,10 @@ class IhcPanel(Panel):
     def _refresh(self) -> None:
         session, live = self.workspace.session, self.studio.live
         marker = session.marker if session else None
-        self._marker_row.setEnabled(bool(session and not session.obstacle()))
+        allow(self._marker_row, session.obstacle() if session else "Open a slide first.")
         self.marker.offer([("Choose…", None), *((n, m) for m, n in MARKER_NAMES.items())], marker)
         self.preview.show_state(live.show_grades)
-        self.preview.setEnabled(marker is not None)
+        allow(self.preview, None if marker else "Pick the marker first.")
         self._scoring.setVisible(bool(session and marker and not session.obstacle()))
         self.result_buttons.refresh(
             None if session and session.score_is_current() else "Press Score first."
@@ -170,7 +168,10 @@ class IhcPanel(Panel):
         assessment = score.scoring.assessment if score else None
         self.card.refresh(marker, assessment, (score and score.hotspots) or [], notice)
         self.all_cells.show_state(session.all_cells)
-        self.run_button.setEnabled(not (is_running or is_current))
+        allow(
+            self.run_button,
+            "It is running." if is_running else "The score is up to date." * is_current,
+        )
         self.heat_map.setVisible("heat" in session.layers)
         self.heat_map.show_state("heat" in session.layers and session.layers["heat"].visible)
         self.cutoff_box.refresh(

@@ -19,6 +19,7 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+from superqt import QCollapsible
 
 WARNING_STYLE = "color: #202020; background: #ffd97a; padding: 4px; border-radius: 3px;"
 HEADLINE_STYLE = "font-size: 15px; font-weight: bold;"
@@ -40,6 +41,17 @@ class Text(QLabel):
     def say(self, text: str) -> None:
         self.setText(text)
         self.setVisible(bool(text))
+        self._claim_height()
+
+    def resizeEvent(self, event: Any) -> None:  # noqa: N802
+        super().resizeEvent(event)
+        self._claim_height()
+
+    def _claim_height(self) -> None:
+        """Short of room, Qt would cut wrapped lines off rather than scroll."""
+        if self.wordWrap() and self.isVisible() and self.maximumHeight() > self.minimumHeight():
+            self.setMinimumHeight(0)
+            self.setMinimumHeight(max(0, self.heightForWidth(self.width())))
 
 
 class Choice(QComboBox):
@@ -123,6 +135,16 @@ def allow(widget: QWidget, obstacle: str | None) -> None:
 
 def heading(text: str) -> Text:
     return Text(text, "font-weight: bold; padding-top: 5px;")
+
+
+def folded(title: str, *widgets: QWidget) -> QCollapsible:
+    """For what few users need to touch."""
+    made = QCollapsible(title)
+    made.setDuration(0)
+    made.addWidget(column(*widgets))
+    for layout in (made.layout(), made.content().layout()):
+        layout.setContentsMargins(0, 2, 0, 0)
+    return made
 
 
 def caption(text: str, width_em: float = 0) -> Text:

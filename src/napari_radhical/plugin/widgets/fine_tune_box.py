@@ -11,12 +11,11 @@ from qtpy.QtGui import QPainter, QPolygonF
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_radhical.analysis.execution import Control, Progress
-from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.model import load_model
 from napari_radhical.plugin.background import Post
 from napari_radhical.plugin.journals import new_journal
 from napari_radhical.plugin.studio import Studio
-from napari_radhical.plugin.widgets.basics import Text, button, fill, row
+from napari_radhical.plugin.widgets.basics import Text, allow, button, fill, row
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.training.checkpoints import checkpoint_path
 from napari_radhical.training.fine_tuning import Gain, corrected_fields, fine_tune
@@ -73,7 +72,7 @@ class FineTuneBox(QWidget):
             "Use the new model", "Then run again; your corrections stay.", guarded(self._use)
         )
         self.use_button.hide()
-        self._background.busy_changed.connect(self.start_button.setDisabled)
+        self._background.busy_changed.connect(lambda _: self.refresh())
         self.progress = ProgressRow(self._background, self._background.cancel)
         self.plot, self.outcome = LossPlot(), Text()
         fill(
@@ -84,14 +83,19 @@ class FineTuneBox(QWidget):
             self.outcome,
         )
 
+    def refresh(self) -> None:
+        session = self._workspace.session
+        result = session.result if session else None
+        obstacle = "Correct an area and mark it as reviewed first."
+        if result is not None and (result.corrections.reviewed or result.is_imported):
+            obstacle = "It is running." * self._background.busy
+        allow(self.start_button, obstacle)
+
     def _start(self) -> None:
         session, recipe = self._workspace.session, self.recipe
-        if session is None or session.result is None:
-            raise RadhicalError("Find or score this slide's nuclei first.")
-        if session.journal is None:
-            if not session.result.is_imported:
-                raise RadhicalError("Correct an area and mark it as reviewed first.")
-            session.journal, _ = new_journal(session.result)
+        assert session
+        assert session.result is not None
+        session.journal = session.journal or new_journal(session.result)[0]
         result, slide, settings = session.result, session.slide, session.settings
         out = session.journal.path.with_name(
             f"fine-tuned {datetime.now():%Y-%m-%d %H-%M-%S}.safetensors"

@@ -6,7 +6,15 @@ from napari.layers import Shapes
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_radhical.plugin.studio import Studio
-from napari_radhical.plugin.widgets.basics import Choice, ask_for_file, button, caption, fill, row
+from napari_radhical.plugin.widgets.basics import (
+    Choice,
+    allow,
+    ask_for_file,
+    button,
+    caption,
+    fill,
+    row,
+)
 
 _TIPS = {
     "include": "Only cells whose centres lie inside these shapes count.",
@@ -44,7 +52,7 @@ class RegionBox(QWidget):
     def _refresh(self, *_: object) -> None:
         workspace = self._studio.workspace
         session = workspace.session
-        self.setEnabled(session is not None)
+        allow(self, None if session else "Open a slide first.")
         taken = [
             layer
             for other in workspace.sessions

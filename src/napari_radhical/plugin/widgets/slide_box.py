@@ -16,9 +16,11 @@ from napari_radhical.plugin.widgets.basics import (
     WARNING_STYLE,
     Choice,
     Text,
+    allow,
     button,
     caption,
     fill,
+    heading,
     row,
 )
 from napari_radhical.slides.formats import SLIDE_SUFFIXES, ZARR_METADATA
@@ -70,7 +72,13 @@ class SlideBox(QWidget):
             caption("µm/pixel"), self.mpp, *self.scanners.values(), self.measure_button
         )
         self.obstacle = Text(style=WARNING_STYLE)
-        parts = row(self.open_button, self.slides), self._size_row, self._ruler_row, self.obstacle
+        parts = (
+            heading("1. Open a slide"),
+            row(self.open_button, self.slides),
+            self._size_row,
+            self._ruler_row,
+            self.obstacle,
+        )
         fill(QVBoxLayout(self), *parts)
         for signal in (workspace.switched, workspace.layers_changed):
             signal.connect(self._refresh)
@@ -101,10 +109,10 @@ class SlideBox(QWidget):
         slides = [(other.slide.name, other) for other in self._workspace.sessions]
         images = [(f"Layer: {layer.name}", layer) for layer in self._workspace.foreign_images()]
         self.slides.offer(slides + images, session)
-        self._size_row.setEnabled(session is not None)
+        allow(self._size_row, None if session else "Open a slide first.")
         self._ruler_row.setVisible(bool(session and "ruler" in session.layers))
         self.mpp.show_mpp(session.slide.mpp if session else None)
-        first_step = "Pick the layer to analyse." if images else "Open a slide to begin."
+        first_step = "Pick the layer to analyse." if images else ""
         self.obstacle.say(
             (session.obstacle() or session.slide.note or "") if session else first_step
         )

@@ -7,7 +7,16 @@ from qtpy.QtWidgets import QDoubleSpinBox, QVBoxLayout, QWidget
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.settings import DARKEST_DAB_OD, Stains
-from napari_radhical.plugin.widgets.basics import Slider, Swatch, Text, button, caption, fill, row
+from napari_radhical.plugin.widgets.basics import (
+    Slider,
+    Swatch,
+    Text,
+    allow,
+    button,
+    caption,
+    fill,
+    row,
+)
 from napari_radhical.plugin.workspace import Workspace
 
 _COLOURS = ("white", "haematoxylin", "dab")
@@ -48,8 +57,8 @@ class StainBox(QWidget):
         fill(QVBoxLayout(self), *rows, self.darkest, row(self.origin, self.estimate_button))
 
     def refresh(self, stains: Stains | None, is_override: bool) -> None:
-        self.setEnabled(stains is not None)
-        self.estimate_button.setEnabled(is_override)
+        allow(self, None if stains else "The stain colours are not estimated yet.")
+        allow(self.estimate_button, None if is_override else "The estimate is in use.")
         self.origin.say("Set by you" if is_override else "Estimated" if stains else "Not known")
         if stains is None or stains == self._shown:
             return
