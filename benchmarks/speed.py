@@ -184,10 +184,8 @@ def main(scratch):
     against_naive()
     stages("Biopsy", BIOPSY)
 
-    crowded, tumour = (
-        scratch / "crowded.tif",
-        radhical.open_slide(BIOPSY).read(Box(7000, 8500, 9048, 10548)),
-    )
+    crowded = scratch / "crowded.tif"
+    tumour = radhical.open_slide(BIOPSY).read(Box(7000, 8500, 9048, 10548))
     row("The biopsy's tumour", "segment", crowded, tiled_slide(crowded, tumour, 0.2528, 6), every)
     fields = [field.image for field in read_fields([DATA / "he/monuseg"], "validation")]
     mosaic = np.vstack([np.hstack([fields[(3 * r + c) % 6] for c in range(4)]) for r in range(4)])

@@ -98,8 +98,8 @@ def test_a_tile_that_is_missing_under_tissue_is_not_glass(tmp_path, rgb):
 def test_openslide_goes_on_after_a_bad_tile(tmp_path, rgb):
     zero_tile(path := slide_files.write_scn(tmp_path, rgb, 0.5), index=9)
     result = segment(path)
-    assert result.unread == [Box(128, 128, 256, 256)]
-    assert len(result) > 1000
+    assert result.unread == [Box(0, 0, 512, 512)]  # OpenSlide tells no tile size for SCN.
+    assert len(result) > 500
 
 
 def test_a_slide_with_no_readable_tile_fails(path, tmp_path):

@@ -116,11 +116,9 @@ def test_a_case_reopens_whole_after_moving_and_lost_slides_are_relocated(
         case.add(marker, patient / marker, all_cells=True)
     score_case(case)
     pr = case.stains["pr"]
-    pr.settings, pr.control, pr.override = (
-        pr.settings.changed(cutoffs={"weak": 0.35}),
-        "absent",
-        12.5,
-    )
+    pr.settings = pr.settings.changed(cutoffs={"weak": 0.35})
+    pr.control = "absent"
+    pr.override = 12.5
     case.stains["her2"].override = "0"
     save_case(case, patient / "case")
 

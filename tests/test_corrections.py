@@ -158,10 +158,8 @@ def test_corrections_survive_a_rerun_into_the_same_folder_and_reach_the_exports(
         )[0]
         == 0
     )
-    rerun_result, labels = (
-        open_result(result.folder),
-        tifffile.imread(result.folder / "labels.ome.tif"),
-    )
+    rerun_result = open_result(result.folder)
+    labels = tifffile.imread(result.folder / "labels.ome.tif")
     classes = {cell["id"]: cell["class"] for cell in rerun_result.cells.to_pylist()}
     found = [
         classes.get(labels[int(y), int(x)])
@@ -240,11 +238,9 @@ def test_another_slide_at_the_same_path_never_gets_the_corrections(
 def test_the_classifier_finds_tumour_and_favours_neither_stained_nor_unstained_cells(
     fresh, drawn, tumour_marks_are
 ):
-    cells, grades, random = (
-        fresh.result.columns,
-        fresh.result.scoring.grades,
-        np.random.default_rng(0),
-    )
+    cells = fresh.result.columns
+    grades = fresh.result.scoring.grades
+    random = np.random.default_rng(0)
     in_tumour = drawn.tumour[cells["y"].astype(int), cells["x"].astype(int)]
     tumour, other = (
         random.permutation(np.flatnonzero(m))[:10].tolist()

@@ -1,5 +1,7 @@
 """What a GPU would run, run on the CPU; and 8-bit arithmetic against floats."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -14,7 +16,8 @@ from napari_radhical.cascade import answers, arrays, batches
 from napari_radhical.cascade.covering import cover
 from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
-from napari_radhical.networks import integer
+from napari_radhical.networks import fused, integer
+from napari_radhical.networks.model import bundled_models
 from napari_radhical.training.metrics import agreement
 
 
@@ -67,6 +70,17 @@ def test_the_cascade_in_tensors_finds_the_same_nuclei_and_downloads_only_those(
     assert on_device.computed_px == on_host.computed_px
     assert len(gpu.downloaded) <= 8
     assert sum(tensor.numel() for tensor in gpu.downloaded) < 4 * len(found.y)
+
+
+def test_layers_without_the_fused_operator_answer_alike(tissue, tmp_path, monkeypatch):
+    """As on a GPU, or a CPU that is not x86."""
+    expected = segment(tissue.as_slide(), full_precision=True).labels()
+    monkeypatch.setattr(fused, "_fused", None)
+    copy = shutil.copy(bundled_models()["he"], tmp_path)
+    assert (
+        agreement(expected, segment(tissue.as_slide(), model=copy, full_precision=True).labels()).pq
+        > 0.999
+    )
 
 
 @pytest.mark.parametrize("largest_px", [200, 0])

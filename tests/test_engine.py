@@ -7,8 +7,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import binary_dilation
 
-from napari_radhical import Slide, Thresholds, load_model, segment
+from napari_radhical import Region, Slide, Thresholds, load_model, segment
 from napari_radhical.analysis import jobs
 from napari_radhical.cascade import overlays
 from napari_radhical.cascade.answers import convolve
@@ -16,11 +17,12 @@ from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.pixels import children
 from napari_radhical.cascade.routing import Beliefs, route
+from napari_radhical.geometry import Box
 from napari_radhical.networks.card import Card, DenseSpec
 from napari_radhical.networks.model import build_networks
 from napari_radhical.networks.outputs import standardise
 from napari_radhical.settings import Gate
-from napari_radhical.slides.synthetic import draw_tissue
+from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.metrics import agreement
 
 
@@ -129,6 +131,8 @@ def test_any_list_of_levels_runs_with_each_pixel_asked_once(model, tissue):
     passing = Thresholds(gates=[Gate()] * 2)
     card = Card(name="uneven", levels=specs, presets={"balanced": passing})
     uneven = replace(model, card=card, networks=build_networks(card))
+    for network in uneven.networks:
+        network.set_precision(torch.float32)
     cascade = Cascade.of(tissue.as_slide(), uneven)
     runs = [TileRun(cascade, tile, passing) for tile in cascade.tiles(96)]
     for run in runs:
@@ -183,7 +187,35 @@ def test_an_image_smaller_than_the_halo_works(tissue, shape):
     assert segment(slide).labels().shape == shape
 
 
+def test_an_oblong_region_gives_the_untiled_nuclei(tissue, monkeypatch):
+    region = Region.from_box(Box(250, 300, 550, 1000))
+    untiled = segment(tissue.as_slide()).within(region)
+    monkeypatch.setattr(jobs, "SMALL_TILE_UM", 96)
+    assert (
+        agreement(untiled.labels(), segment(tissue.as_slide(), region=region).labels()).pq > 0.999
+    )
+
+
+@pytest.mark.parametrize("name", ["he", "ihc"])
+def test_nuclei_do_not_depend_on_what_else_is_in_their_tile(tissue, name):
+    glass, dark = np.full((803, 700, 3), 244, np.uint8), tissue.rgb[:, :700] // 2
+    found = [
+        segment(Slide.from_array(np.hstack([tissue.rgb, *rest]), 0.25), model=name)
+        for rest in ((glass, dark, glass), (dark, glass, glass))
+    ]
+    assert agreement(*(result.labels(Box(0, 0, 803, 900)) for result in found)).f1 > 0.995
+
+
+@pytest.mark.parametrize("name", ["he", "ihc"])
+def test_one_pale_nucleus_alone_passes_the_gate(name):
+    drawn = draw_tissue((40, 40), Stain(ihc=name == "ihc"), all_tumour=True)
+    is_kept = binary_dilation(drawn.labels == drawn.labels.max() // 2 + 1, iterations=14)
+    rgb = np.full((1600, 1600, 3), 244, np.uint8)
+    rgb[700:860, 900:1060][is_kept] = 244 * (drawn.rgb[is_kept] / 244) ** 0.6
+    assert len(segment(Slide.from_array(rgb, 0.25), model=name)) == 1
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_cuda_finds_the_cpus_nuclei(section):
     cpu, cuda = (segment(section.as_slide(), device=device) for device in ("cpu", "cuda"))
-    assert agreement(cpu.labels(), cuda.labels()).pq > 0.98
+    assert agreement(cpu.labels(), cuda.labels()).f1 >= 0.995

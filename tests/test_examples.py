@@ -1,16 +1,41 @@
+"""Everything in examples/, and the code in the manual, runs."""
+
 import re
 import runpy
+import shlex
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
+from PIL import Image
+
+from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.fields import read_fields
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("src/**/*.md")]
 
 
 def run_example(monkeypatch, name, *arguments):
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
     runpy.run_path(str(ROOT / "examples" / name))
+
+
+def output_of(name, *arguments):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands_in(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("radhical ")]
 
 
 def test_segment_and_score(monkeypatch, tmp_path, capsys):
@@ -26,7 +51,70 @@ def test_cut_glass(monkeypatch, tmp_path, data):
     assert min(field.image.mean() for field in fields) > 180
 
 
+@pytest.mark.parametrize(
+    ("name", "said"), [("local_cluster.py", "median"), ("several_gpus.py", "nuclei on")]
+)
+def test_the_cluster_examples(patient, tmp_path, name, said):
+    assert said in output_of(name, patient / "er", tmp_path / "out")
+    assert sorted(path.parent.name for path in tmp_path.glob("out/*/cells.csv")) == ["a", "b"]
+
+
+def test_the_slurm_example_makes_its_job():
+    assert "#SBATCH --cpus-per-task=8" in output_of("slurm.py", "cohort.csv", "out", "--show-job")
+
+
+def test_the_qupath_script_uses_options_that_exist(radhical):
+    script = (ROOT / "examples/qupath/run_radhical.groovy").read_text(encoding="utf-8")
+    options, usage = set(re.findall(r"'(--\w+)'", script)), radhical("score", "--help")[1]
+    assert len(options) == 5
+    assert all(option in usage for option in options)
+
+
 def test_the_docs_links_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("src/**/*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+            path = page.parent / (target or page.name)
+            assert path.exists(), f"{page.name}: {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles
+                ], anchor
+
+
+def test_the_docs_commands_run(radhical, tmp_path, monkeypatch, save_slide):
+    """On drawn files under the docs' names. Training is cut short, and no window opens."""
+    monkeypatch.chdir(tmp_path)
+    stain = Stain(ihc=True, stained_share=0.5, nuclear_od=(0.4, 1.2))
+    drawn = draw_tissue((100, 100), stain, mpp=0.5, all_tumour=True)
+    slide = save_slide(Path("slide.tif"), drawn.rgb, 0.5)
+    for name in ("slide", "er", "pr", "ki67", "her2", "slides/a", "b101/er"):
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy(slide, f"{name}.svs")
+    for name in ("a", "b", "c"):
+        save_slide(Path(f"my_fields/images/{name}.tif"), drawn.rgb, 0.5)
+        Path("my_fields/labels").mkdir(exist_ok=True)
+        Image.fromarray(drawn.labels.astype(np.uint16)).save(f"my_fields/labels/{name}.png")
+    Path("my_fields/manifest.csv").write_text(
+        "id,patient,split\na,1,train\nb,2,train\nc,3,validation"
+    )
+    Path("cohort.csv").write_text("case,marker,path\nB-101,ER,b101/er.svs")
+
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))):
+        for command in commands_in(page):
+            if command[0] == "view" or "--scheduler" in command:
+                command = [*command, "--help"]
+            status, _, errors = radhical(*command, *["--steps", 1] * (command[0] == "train"))
+            assert status == 0, (page.name, command, errors)
+        for code in blocks(page, "python"):
+            exec(code, {})
+        for model in Path().glob("*.safetensors"):
+            model.unlink()
+
+
+def test_the_model_cards_commands_are_valid(radhical):
+    commands = [command for page in ROOT.glob("src/**/*.md") for command in commands_in(page)]
+    assert len(commands) >= 6
+    for command in commands:
+        usage = radhical(command[0], "--help")[1]
+        assert all(word in usage for word in command if word.startswith("--")), command

@@ -15,6 +15,7 @@ from napari_radhical.training.fields import read_fields
 from napari_radhical.training.folds import held_out_by_fold
 from napari_radhical.training.metrics import agreement, tally_points
 from napari_radhical.training.patches import PatchSource, sure_negatives
+from napari_radhical.training.points import read_points
 from napari_radhical.training.recipe import PAPER_LEVELS, recipe_for
 from napari_radhical.training.semantic import ladder_loss
 
@@ -178,10 +179,8 @@ def test_evaluate_reports_classes_points_and_status(radhical, classed, stained):
 
 
 def test_every_measure_on_a_worked_example():
-    marked, found = (
-        np.array([[1, 1, 1, 1, 0, 2, 2, 0, 0, 3]]),
-        np.array([[0, 5, 5, 5, 5, 0, 6, 6, 6, 0]]),
-    )
+    marked = np.array([[1, 1, 1, 1, 0, 2, 2, 0, 0, 3]])
+    found = np.array([[0, 5, 5, 5, 5, 0, 6, 6, 6, 0]])
     assert agreement(marked, found)._asdict() == pytest.approx(
         {
             "detection": 2 / 3,
@@ -202,3 +201,11 @@ def test_points_are_matched_one_to_one_as_many_as_can_be():
         np.array([[0.0, 0], [5, 0]]), np.array([[4.0, 0], [9, 0], [0, 50]]), 4.5
     ) == (2, 2, 3)
     assert tally_points(np.zeros((2, 2)), np.zeros((1, 2)), 1) == (1, 2, 1)
+
+
+def test_points_may_have_decimal_commas_unless_they_could_mark_thousands(tmp_path):
+    (path := tmp_path / "cells.csv").write_text("x;y;class\n12,5;1200,25;pos\n")
+    assert read_points(path).xy.tolist() == [[12.5, 1200.25]]
+    path.write_text("x;y;class\n12,5;1,200;pos\n")
+    with pytest.raises(RadhicalError, match="line 2"):
+        read_points(path)

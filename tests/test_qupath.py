@@ -242,3 +242,11 @@ def test_real_annotation_files(data, name, regions, cells):
     if "asap" in name:
         assert read_tumour_region(path).names == ("malignant", "malignant", "benign", "benign")
         assert len(read_tumour_region(path).exclude) == 2
+
+
+@pytest.mark.parametrize("value", ["Infinity", "NaN"])
+def test_a_corner_that_is_no_number_is_refused_and_not_dropped(tmp_path, value):
+    ring = f"[[0, 0], [9, 0], [{value}, 9], [0, 9], [0, 0]]"
+    (path := tmp_path / "a.geojson").write_text(f'{{"type": "Polygon", "coordinates": [{ring}]}}')
+    with pytest.raises(RadhicalError, match="not a number"):
+        read_region(path)

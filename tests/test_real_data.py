@@ -97,10 +97,8 @@ def test_the_panel_is_luminal(data):
 
 
 def test_a_pyramids_compression_does_not_change_the_nuclei(data):
-    slide, collagen = (
-        open_slide(data / "slides/breast_biopsy_40x.tif"),
-        Box(12288, 28672, 14336, 30720),
-    )
+    slide = open_slide(data / "slides/breast_biopsy_40x.tif")
+    collagen = Box(12288, 28672, 14336, 30720)
     cut_out = segment(Slide.from_array(slide.read(collagen), slide.mpp))
     assert len(segment(slide, region=Region.from_box(collagen))) == pytest.approx(
         len(cut_out), rel=0.1

@@ -18,7 +18,7 @@ from napari_radhical import (
     open_result,
     score,
 )
-from napari_radhical.analysis.scoring import rescore
+from napari_radhical.analysis.scoring import score_again
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED, grader_for
 from napari_radhical.ihc.hotspots import CellDensity
@@ -189,10 +189,11 @@ def test_a_wider_region_computes_only_new_tiles_and_equals_a_fresh_run():
     narrow, wide = (Region.from_box(Box(0, 0, 300, right)) for right in (500, 1500))
     first, tiles = score(slide, "er", region=narrow), []
     control = Control(lambda progress: tiles.append(progress.total))
-    second = rescore(first, slide, wide, False, ScoreSettings(), control)
+    second = score_again(first, slide, "er", wide, False, ScoreSettings(), control)
     assert set(tiles) == {1}
     assert second.summary["counts"] == score(slide, "er", region=wide).summary["counts"]
-    assert rescore(second, slide, narrow, False, ScoreSettings(), control).cells.equals(first.cells)
+    third = score_again(second, slide, "er", narrow, False, ScoreSettings(), control)
+    assert third.cells.equals(first.cells)
 
 
 def test_the_command_line_takes_a_lab_preset_and_regions_and_agrees_with_python(

@@ -99,7 +99,7 @@ def test_targets_are_the_box_filtered_mask_with_votes_for_the_centres(tissue, cr
     [finest] = level_batches(crops, torch.zeros_like(crops.od), [0.25])
     assert np.array_equal(finest.truth[..., 0], tissue.labels > 0)
     y, x = np.nonzero(tissue.labels == 40)
-    voted = np.column_stack([y, x]) + finest.truth[y, x, 2:].numpy() * 16
+    voted = np.column_stack([y, x]) + finest.truth[y, x, 2:4].numpy() * 16
     assert np.abs(voted - [y.mean(), x.mean()]).max() < 1.5
 
 

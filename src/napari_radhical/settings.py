@@ -77,5 +77,10 @@ class Settings(Frozen):
     naive: bool = Field(False, description="Compute every pixel of the finest level (slow).")
     device: str = Field("auto", description="auto (the best present), cpu, cuda, cuda:N or mps.")
     full_precision: bool = Field(
-        False, description="Use 32-bit arithmetic even where 16-bit is faster, to compare machines."
+        False,
+        description="Use 32-bit arithmetic even where fewer bits are faster, to compare machines.",
     )
+
+    def for_nuclei(self) -> "Settings":
+        """Without what a subclass adds for scoring."""
+        return Settings(**{name: getattr(self, name) for name in Settings.model_fields})

@@ -83,10 +83,8 @@ def test_a_slider_recolours_at_once_and_finer_levels_catch_up_from_cache(gui, pa
     session = gui.open(path)
     gui.workspace.look_at(CLOSE_UP)
     gui.pick(gui.cascade.level, "1 µm")
-    green, share = (
-        count_colour(session.layers["overlay"].data, overlays.UNDECIDED),
-        gui.studio.live.frame.shares[2],
-    )
+    green = count_colour(session.layers["overlay"].data, overlays.UNDECIDED)
+    share = gui.studio.live.frame.shares[2]
     monkeypatch.setattr(answers, "convolve", lambda *a: pytest.fail("a dense level ran again"))
     gui.cascade.levels.sliders[1, "accept"].control.value = 1.0
     assert count_colour(session.layers["overlay"].data, overlays.UNDECIDED) > 1.5 * green

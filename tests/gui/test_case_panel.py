@@ -33,7 +33,7 @@ def panel(gui, patient):
     assert not gui.studio.caseload.case.images()
     gui.case.sorter.confirm_button.click()
     gui.settle()
-    assert "Out of date: 5" in gui.case.stale.text()
+    assert "5 to score" in gui.case.stale.text()
     gui.case.run_button.click()
     gui.settle()
     return gui.case
@@ -71,7 +71,7 @@ def test_the_subtype_follows_sliders_regions_and_the_pathologist(gui, panel):
 
 def test_other_thresholds_outdate_the_case_until_it_is_run(gui, panel):
     gui.pick(gui.cascade.preset, "Fast")
-    assert ("Out of date: 2" in panel.stale.text(), panel.subtype.text()) == (True, "")
+    assert ("2 to score" in panel.stale.text(), panel.subtype.text()) == (True, "")
     assert not panel.export_button.isEnabled()
     panel.run_button.click()
     gui.settle()
@@ -120,10 +120,10 @@ def test_camera_fields_get_one_pixel_size(gui, patient, save_slide, tmp_path):
     gui.case.add_button.click()
     gui.case.sorter.confirm_button.click()
     gui.settle()
-    gui.case.run_button.click()
-    gui.settle()
-    assert "pixel size" in gui.case.cards["pr"].problem.text()
+    assert not gui.case.run_button.isEnabled()
+    assert "pixel size" in gui.case.run_button.toolTip()
     gui.case.mpp.setValue(0.5)
+    gui.settle()
     gui.case.run_button.click()
     gui.settle()
     assert "positive" in gui.case.cards["pr"].headline.text()

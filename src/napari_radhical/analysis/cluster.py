@@ -96,14 +96,19 @@ def _order(job: Job, folder: Path, control: Control) -> Order:
     slide, model = job.cascade.slide, job.settings.model
     if slide.path is None:
         raise RadhicalError(f"{slide.source}: a cluster needs a slide that is in a file. Save it.")
-    settings = {name: getattr(job.settings, name) for name in Settings.model_fields} | {
-        "model": model if model in bundled_models() else str(Path(model).absolute()),
-        "device": control.workers_device,
-    }
+    settings = job.settings.for_nuclei().changed(
+        model=model if model in bundled_models() else str(Path(model).absolute()),
+        device=control.workers_device,
+    )
     return Order(
-        *(__version__, str(slide.path), size_in_bytes(slide.path), slide.mpp),
-        *(Settings(**settings).model_dump_json(), job.cascade.model.sha256, job.marker),
-        str(folder.absolute()),
+        version=__version__,
+        slide=str(slide.path),
+        slide_bytes=size_in_bytes(slide.path),
+        mpp=slide.mpp,
+        settings=settings.model_dump_json(),
+        model_sha256=job.cascade.model.sha256,
+        marker=job.marker,
+        folder=str(folder.absolute()),
     )
 
 

@@ -110,10 +110,8 @@ class Job:
             edges_px = [columns[edge] for edge in Box._fields]
             near_px = round(_NEAR_UNREAD_UM / slide.analysable_mpp())
             is_whole = ~np.any([box.grown(near_px).meets(*edges_px) for box in unread], axis=0)
-            outlines, columns = (
-                outlines.only(is_whole),
-                {n: v[is_whole] for n, v in columns.items()},
-            )
+            outlines = outlines.only(is_whole)
+            columns = {n: v[is_whole] for n, v in columns.items()}
         record = TileRecord(
             tile,
             computed_px=run.computed_px,

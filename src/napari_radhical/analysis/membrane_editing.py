@@ -49,10 +49,8 @@ def paint_membranes(
 
     crossed = under(added, ray_y, ray_x)
     crest = membrane_lines(shapes, np.arange(len(rows)), cells.mpp)[:, :, 1]
-    is_added, is_erased = (
-        np.asarray(crossed.any(axis=2)),
-        under(erased, crest[..., 1], crest[..., 0]),
-    )
+    is_added = np.asarray(crossed.any(axis=2))
+    is_erased = under(erased, crest[..., 1], crest[..., 0])
     edits = []
     for index in np.flatnonzero((is_added | is_erased).any(axis=1)):
         ridges, radii = shapes["ridges"][index] * ~is_erased[index], shapes["radii"][index].copy()

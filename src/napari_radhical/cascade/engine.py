@@ -99,9 +99,7 @@ class TileRun:
         places: list[Array] = [y + roots.top, x + roots.left]
         if self._has_votes and arrays.keeps_pixels(device):
             places = [arrays.upload(at, device) for at in places]
-        counts: list[Any] = [0] * len(
-            self.cascade.levels
-        )  # On a GPU they are read only at the end.
+        counts: list[Any] = [0] * len(self.cascade.levels)  # on a GPU, read only at the end
         everything = Pixels(places[0], places[1], torch.empty(0, device=device))
         self._descend(0, everything, roots, depth, collector, counts)
         self.computed_px = [int(count) for count in counts]
@@ -127,14 +125,7 @@ class TileRun:
         floor = -math.inf if self.observe else least_useful_logit(self.thresholds, index, is_last)
         at_slide_edge = window.bottom == level.bounds.bottom or window.right == level.bounds.right
         question = Question(
-            level,
-            parents,
-            ratio,
-            window,
-            self._batch,
-            self.memo,
-            floor,
-            cascade.box_at(self.window, index),
+            level, parents, ratio, window, self._batch, self.memo, floor, tile_window
         )
         for box, pixels in ask(question):
             self.check()

@@ -57,9 +57,8 @@ class Cascade:
         finest = snapped if 1 / _SNAP_FACTOR < snapped / exact < _SNAP_FACTOR else exact
         levels = []
         for spec, network in zip(specs, model.networks, strict=False):
-            if (
-                spec.mpp * _LARGEST_ENLARGEMENT >= mpp or spec.kind == "ladder"
-            ):  # It has no stand-in.
+            # No coarser level can stand in for a LadderNet.
+            if spec.mpp * _LARGEST_ENLARGEMENT >= mpp or spec.kind == "ladder":
                 step = finest * spec.mpp / specs[-1].mpp
                 seen = step * 2 / spec.step_px if spec.kind == "refiner" else step
                 image = (slide.unreduced if spec.mpp <= _COARSEST_DETAILED_MPP else slide).at(seen)

@@ -134,10 +134,8 @@ class Outlines:
     def extents(self) -> tuple[Indices, Indices, Indices, Indices]:
         """Each nucleus's top, left, bottom and right."""
         firsts, ends = self.first_runs[:-1], self.first_runs[1:]
-        left, right = (
-            np.minimum.reduceat(self.left, firsts),
-            np.maximum.reduceat(self.right, firsts),
-        )
+        left = np.minimum.reduceat(self.left, firsts)
+        right = np.maximum.reduceat(self.right, firsts)
         return self.y[firsts], left, self.y[ends - 1] + 1, right
 
     def resampled(self, factor: float, bounds: Box) -> "Outlines":

@@ -28,11 +28,9 @@ class Rings(NamedTuple):
 def trace(outlines: Outlines) -> Rings:
     """Through the middle of each run's two ends, and half a pixel out where a ring turns back."""
     x = np.column_stack([outlines.left, outlines.right]).ravel()
-    y, owner, is_right = (
-        np.repeat(outlines.y, 2),
-        np.repeat(outlines.owner, 2),
-        np.arange(len(x)) & 1,
-    )
+    y = np.repeat(outlines.y, 2)
+    owner = np.repeat(outlines.owner, 2)
+    is_right = np.arange(len(x)) & 1
     following = _following(owner, y, x, is_right)
     order, first = _ring_order(following)
     after, downwards = following[order], 1 - 2 * is_right[order]

@@ -51,6 +51,9 @@ def train(
     steps: Annotated[int | None, _with_defaults("steps", min=1)] = None,
     mosaic_side: Annotated[int | None, _with_defaults("mosaic_side", min=1)] = None,
     learning_rate: Annotated[float | None, _with_defaults("learning_rate")] = None,
+    unaltered_share: Annotated[
+        float | None, _with_defaults("unaltered_share", min=0, max=1)
+    ] = None,
     start: Annotated[str | None, typer.Option("--from", help="A model to go on from.")] = None,
     folds: Annotated[
         str | None,
@@ -78,7 +81,12 @@ def train(
     fields = _read(folders, "train", mpp, recipes.membrane_class(classes))
     has_results = any(field.known is not None for field in fields)
     is_real = has_results or any(field.classes is not None for field in fields)
-    given = {"steps": steps, "mosaic_side": mosaic_side, "learning_rate": learning_rate}
+    given = {
+        "steps": steps,
+        "mosaic_side": mosaic_side,
+        "learning_rate": learning_rate,
+        "unaltered_share": unaltered_share,
+    }
     recipe = (FINE_TUNING if model else usual).changed(
         stain=stain or ("he" if is_real else usual.stain),
         patches=patches,
@@ -190,7 +198,9 @@ def evaluate(
     with progress_bar("Judging") as update:
         figures = {
             str(folder): evaluate_folder(
-                *(folder, settings, cast(Marker | None, marker)),
+                folder,
+                settings,
+                cast(Marker | None, marker),
                 split=split,
                 mpp=mpp,
                 restain=restain,

@@ -68,6 +68,11 @@ class Edit(Frozen):
     vouched: tuple[Drawn, ...] = ()
     region: dict[str, Any] | None = None  # outside which no nucleus was shown to be reviewed
 
+    @property
+    def deleted(self) -> tuple[Anchor, ...]:
+        """Those said to be no nucleus, as against those that were drawn anew."""
+        return () if self.drawn else self.removed
+
 
 @dataclass(frozen=True, eq=False)
 class Corrections:

@@ -43,7 +43,7 @@ class MembraneMap(LazyImage):
 
     @torch.inference_mode()
     def _load(self, cell: Box) -> Rgb:
-        logits = convolve(self._image, self._network, cell, self._device)[:, SOME].contiguous()
+        logits = convolve(self._image, self._network, cell, self._device)[:, SOME].float()
         steps = torch.nn.functional.softplus(logits) * (MEMBRANE_UNIT_OD * RIDGE_STEPS_PER_OD)
         density: Rgb = steps.round_().clamp_(max=255).byte().cpu().numpy()[self._rows][..., None]
         return density

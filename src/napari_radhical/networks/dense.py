@@ -1,7 +1,6 @@
 """The fully convolutional network of the coarse levels."""
 
 from collections.abc import Callable
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -91,8 +90,7 @@ class DenseNetwork(nn.Module):
             x = decoders[scale](x.add_(skips[scale][..., trim:-trim, trim:-trim]))
         return head(x).permute(0, 2, 3, 1).reshape(-1, self.channels)
 
-    @cached_property
-    def _layers(self) -> tuple[list[Chain], list[Chain], list[Chain], Chain]:
+    def _chains(self) -> tuple[list[Chain], list[Chain], list[Chain], Chain]:
         def units(part: nn.Module) -> Chain:
             return Chain([unit.conv for unit in part.children()], relu_last=True)
 
@@ -104,7 +102,9 @@ class DenseNetwork(nn.Module):
         )
 
     def set_precision(self, dtype: torch.dtype) -> None:
+        """This also readies `answers`."""
         self.to(dtype)
+        self._layers = self._chains()
 
     @staticmethod
     def places(rows: Any, width: int) -> tuple[Any, Any]:

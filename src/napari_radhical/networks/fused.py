@@ -5,10 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
-_NO_PADDING, _NO_DILATION = [0, 0], [1, 1]
-# The operator that torch's own compiler uses. Builds without oneDNN, as for Apple's chips, lack it.
-_fused: Any = getattr(torch.ops.mkldnn, "_convolution_pointwise", None)
+from napari_radhical.networks.devices import cpu_has
+
+NO_PADDING, NO_DILATION = [0, 0], [1, 1]
+# The operator that torch's own compiler uses. It is relied on only where it is tested: x86.
+_fused: Any = cpu_has("avx2") and getattr(torch.ops.mkldnn, "_convolution_pointwise", None)
 
 
 class Chain:
@@ -27,10 +30,11 @@ class Chain:
         for weight, bias, stride, has_relu in self._steps:
             if _fused and x.is_cpu:
                 activation = "relu" if has_relu else "none"
-                x = _fused(
-                    x, weight, bias, _NO_PADDING, stride, _NO_DILATION, 1, activation, [], ""
-                )
+                x = _fused(x, weight, bias, NO_PADDING, stride, NO_DILATION, 1, activation, [], "")
+                continue
+            if weight.shape[-1] == 1:  # As a matrix product it needs no plan for each new shape.
+                x = linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
             else:
                 x = torch.conv2d(x, weight, bias, stride)
-                x = x.relu_() if has_relu else x
+            x = x.relu_() if has_relu else x
         return x

@@ -15,9 +15,11 @@ from torch.nn.functional import interpolate
 from napari_radhical.networks.card import Ranges
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.devices import cpu_has
+from napari_radhical.networks.fused import NO_DILATION, NO_PADDING
 from napari_radhical.networks.outputs import CENTRE, SPREAD
 
-_NO_PADDING, _NO_DILATION = [0, 0], [1, 1]
+_AS_IT_IS = (1.0, 0)  # a scale and a zero point
+_NOTHING_FUSED: tuple[Any, ...] = ("none", [], "")
 # The operator that torch's own compiler uses, under its names in later and earlier releases.
 _convolve: Any = getattr(torch.ops.onednn, "qconv_pointwise", None) or getattr(
     torch.ops.onednn, "qconv2d_pointwise", None
@@ -53,34 +55,19 @@ class _Layer:
         bias = conv.bias.float() + (weight * source.low[:, None, None]).sum((1, 2, 3))
         weight = weight * source.step[:, None, None]
         if isinstance(target, Coding):
-            weight, bias = (
-                weight / target.step[:, None, None, None],
-                (bias - target.low) / target.step,
-            )
+            weight = weight / target.step[:, None, None, None]
+            bias = (bias - target.low) / target.step
         # Without VNNI, products are added in pairs in 16 bits, which full bytes could overflow.
         largest = 126 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 62
         steps = weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / largest
         # Neighbouring inputs are alike, so errors that cancel over a kernel do the least harm.
         whole = _rounded_to_keep_sums(weight / steps[:, None, None, None]).to(torch.int8)
-        geometry = list(conv.stride), _NO_PADDING, _NO_DILATION, 1
+        geometry = list(conv.stride), NO_PADDING, NO_DILATION, 1
         packed = whole.contiguous().to_mkldnn()
         kind = None if isinstance(target, Coding) else target
         zeros = torch.zeros(len(steps), dtype=torch.long)
-        self._arguments: tuple[Any, ...] = (
-            1.0,
-            0,
-            packed,
-            steps,
-            zeros,
-            bias,
-            *geometry,
-            1.0,
-            0,
-            kind,
-            "none",
-            [],
-            "",
-        )
+        weights = packed, steps, zeros, bias
+        self._arguments = (*_AS_IT_IS, *weights, *geometry, *_AS_IT_IS, kind, *_NOTHING_FUSED)
 
     def __call__(self, x: Tensor) -> Tensor:
         convolved: Tensor = _convolve(x, *self._arguments)

@@ -145,9 +145,11 @@ def _load(
         card.ranges and device.type == "cpu" and not full_precision and integer.is_supported()
     )
     for number, network in enumerate(networks):
-        if in_bytes and isinstance(network, DenseNetwork):
+        if in_bytes and number in card.ranges and isinstance(network, DenseNetwork):
             network.shortcut = integer.IntegerNetwork(network, card.ranges[number], dtype)
         network.set_precision(dtype)
+    if device.type == "cuda":  # Tiles run on streams that would not wait for these weights.
+        torch.cuda.synchronize(device)
     arithmetic = f"{device.type} {'int8' if in_bytes else str(dtype).removeprefix('torch.')}"
     return Model(card, networks, device, arithmetic, hashlib.sha256(path.read_bytes()).hexdigest())
 

@@ -1,7 +1,6 @@
 """The per-pixel network of the fine levels."""
 
 import math
-from functools import cached_property
 from types import SimpleNamespace
 
 import torch
@@ -28,7 +27,6 @@ class Refiner(nn.Module):
         self.step_px = spec.step_px
         self.margin_px = (spec.patch_px - spec.step_px) // 2
         self.channels = spec.channels
-        self._dtype = torch.float32
         corners = torch.tensor([[-1, -1], [-1, 1], [1, -1], [1, 1]])
         self.register_buffer("child_offsets", corners * spec.mpp / 2 / VOTE_UNIT_UM)
 
@@ -57,10 +55,11 @@ class Refiner(nn.Module):
         return outputs.view(-1, self.channels)[: 4 * count]
 
     def set_precision(self, dtype: torch.dtype) -> None:
+        """This also readies `answers`."""
         self._dtype = dtype
+        self._layers = self._chain()
 
-    @cached_property
-    def _layers(self) -> Chain:
+    def _chain(self) -> Chain:
         """`forward` as a plain perceptron, on colours that are not standardised.
 
         The parent's vote passes through the ReLUs in four more units, as its two signs.
@@ -76,10 +75,7 @@ class Refiner(nn.Module):
         middle[-4:, -4:] = torch.eye(4, device=device)
         layers = (
             (first, pad(patch.bias - CENTRE * colours.sum(1), (0, 4))),
-            (
-                middle,
-                pad(self.middle.bias, (0, 4)),
-            ),
+            (middle, pad(self.middle.bias, (0, 4))),
             (torch.cat([self.head.weight, restored], 1), self.head.bias - offsets),
         )
         chain = [SimpleNamespace(weight=w.to(self._dtype), bias=b) for w, b in layers]

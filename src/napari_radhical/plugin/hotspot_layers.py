@@ -33,10 +33,11 @@ def show_hotspots(workspace: Workspace, session: Session, spots: list[Hotspot], 
     layer.data = []
     if spots:
         corners = [np.reshape(spot.box, (2, 2)) - 0.5 for spot in spots]
-        width = min(spot.box.shape[0] for spot in spots) / 150
+        side_px = min(spot.box.shape[0] for spot in spots)
         layer.add_rectangles(
-            corners, edge_width=width, edge_color=HOTSPOT, face_color="transparent"
+            corners, edge_width=side_px / 150, edge_color=HOTSPOT, face_color="transparent"
         )
         texts = [f"{rank}: {100 * s.positive / s.cells:.0f}%" for rank, s in enumerate(spots, 1)]
         layer.text = {"string": texts, "color": HOTSPOT, "anchor": "upper_left", "size": 13}
+        layer.text.translation = (side_px / 12, side_px / 50)  # Inside, for a spot at the edge.
     layer.selected_data, layer.editable = set(), False

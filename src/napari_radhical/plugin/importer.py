@@ -35,7 +35,7 @@ class Importer:
         """Classes other than tumour are excluded: the same regions serve any later score."""
         if (session := self._workspace.session) is None:
             raise RadhicalError(f"{paths[0]}: open its slide first.")
-        slide, settings = session.slide, session.nuclei_settings()
+        slide, settings = session.slide, session.settings.for_nuclei()
 
         def read(path: Path, control: Control) -> tuple[Region, Result | None]:
             annotations = read_annotations(path)

@@ -16,7 +16,7 @@ _ANNOTATION_MARKS = re.compile(rb'"(Feature|Polygon|MultiPolygon)|<(ASAP_)?Annot
 def is_result(path: Path) -> bool:
     """Or the folder of a run that was broken off, so that opening it says so."""
     folder = path.parent if path.name == "summary.json" else path
-    return folder.is_dir() and any(folder.glob("nuclei-*"))
+    return (folder / "cells.csv").is_file() or any(folder.glob("nuclei-*/tile*"))
 
 
 def is_case(path: Path) -> bool:
@@ -43,10 +43,7 @@ def read(path: str | Path, mpp: float | None = None) -> list[LayerData]:
         from napari_radhical.plugin.case_layers import case_layers
 
         return case_layers(open_case(path)) or NO_LAYERS
-    if is_result(path) or "summary.json" in (
-        path.name,
-        *(p.name for p in path.glob("summary.json")),
-    ):
+    if is_result(path):
         from napari_radhical.plugin.result_layers import stored_result_layers
 
         return stored_result_layers(path)

@@ -62,10 +62,8 @@ class Regions(QObject):
                     layer.add_polygons(vertices, edge_width=self._edge_width())
                 layer.selected_data = set()
                 if any(names):
-                    layer.features, layer.feature_defaults = (
-                        {"class": earlier + names},
-                        {"class": ""},
-                    )
+                    layer.features = {"class": earlier + names}
+                    layer.feature_defaults = {"class": ""}
                     layer.text = {"string": "{class}", "color": _STYLES[role][1]}
         self.changed.emit(session)
 

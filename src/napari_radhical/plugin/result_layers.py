@@ -100,12 +100,13 @@ def draw_membranes(
 
 
 def nuclei_layer(result: Result) -> LayerData:
-    return _labels(result, result.labels, result.refreshed, "Nuclei")
+    """Faint enough for a corrector to see the chromatin under it."""
+    return _labels(result, result.labels, result.refreshed, "Nuclei", opacity=0.5)
 
 
 def _labels(result: Result, read: Any, source: Any, name: str, **options: Any) -> LayerData:
     levels = result.pyramid_of(read, np.uint8 if "colormap" in options else np.uint32, source)
-    options |= {"name": name, "multiscale": True, "cache": False, "opacity": 0.75}
+    options = {"name": name, "multiscale": True, "cache": False, "opacity": 0.75} | options
     return levels, options | placement(result.mpp), "labels"
 
 

@@ -29,7 +29,7 @@ class Segmenter(QObject):
         workspace.result_arrived.connect(self._on_result_opened)
 
     def run(self, session: Session, region: Region) -> None:
-        slide, settings = session.slide, session.nuclei_settings()
+        slide, settings = session.slide, session.settings.for_nuclei()
         self._running = session
         self.background.start(
             lambda control, _: segment(slide, region=region, settings=settings, control=control),

@@ -19,7 +19,7 @@ from napari_radhical.plugin.journals import find_journal
 from napari_radhical.plugin.result_layers import GradeImages
 from napari_radhical.plugin.shapes import outlines_of
 from napari_radhical.results.result import Result
-from napari_radhical.settings import Settings, Thresholds
+from napari_radhical.settings import Thresholds
 from napari_radhical.slides.regions import Region
 from napari_radhical.slides.slide import Slide
 
@@ -70,10 +70,6 @@ class Session:
     def result(self) -> Result | None:
         """The one that corrections are made on."""
         return (self.score.result if self.score else None) if self.marker else self.nuclei
-
-    def nuclei_settings(self) -> Settings:
-        settings = {name: getattr(self.settings, name) for name in Settings.model_fields}
-        return Settings(**settings)
 
     def found_nuclei(self) -> Result:
         if self.nuclei is None:

@@ -161,9 +161,7 @@ def save_copy(result: Result, out: Path, tag: str = "") -> Result:
         result.folder.resolve().parent == out.resolve()
         and _committed_store(result.folder) == result.store.folder
     ):
-        return commit(
-            replace(result, summary=dict(result.summary))
-        )  # Its nuclei are there already.
+        return commit(replace(result, summary=dict(result.summary)))  # Its nuclei are there.
     with store_folder(out, result.summary["slide"], tag) as store:
         shutil.copytree(result.store.folder, store, dirs_exist_ok=True)
         return commit(

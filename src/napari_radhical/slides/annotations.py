@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from xml.etree import ElementTree
 
+import numpy as np
 import shapely
 from shapely import affinity
 from shapely.geometry import shape
@@ -63,7 +64,14 @@ def from_geojson(document: Any) -> Annotations:
 
 
 def valid(geometry: shapely.Geometry) -> shapely.Geometry:
-    return shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    return shapely.make_valid(_finite(geometry), method="structure", keep_collapsed=False)
+
+
+def _finite(geometry: shapely.Geometry) -> shapely.Geometry:
+    """Making it valid would silently drop such a corner, or the whole shape."""
+    if not np.isfinite(shapely.get_coordinates(geometry)).all():
+        raise ValueError("a coordinate is not a number")
+    return geometry
 
 
 def _compacted(node: dict[str, Any]) -> Any:
@@ -85,7 +93,7 @@ def _shapes(node: Any) -> Iterator[Shape]:
     drawn = node.get("nucleusGeometry") or node.get("geometry", node)
     if kind in _PASSED_OVER or not drawn:
         return
-    geometry, is_cell = shape(drawn), kind in _CELL_OBJECTS
+    geometry, is_cell = _finite(shape(drawn)), kind in _CELL_OBJECTS
     if not is_cell and shapely.get_dimensions(geometry) == 2:
         geometry = valid(geometry)
     if geometry.area or (is_cell and shapely.get_dimensions(geometry) == 2):

@@ -1,5 +1,6 @@
 """Which paths are slides, and how they are named. Light, because napari loads it to probe files."""
 
+from contextlib import suppress
 from pathlib import Path
 
 TIFF_SUFFIXES = (".svs", ".tif", ".tiff", ".btf", ".ndpi", ".scn", ".bif")
@@ -26,8 +27,9 @@ def is_dicom_file(path: Path) -> bool:
         return path.is_file()
     if path.suffix.lstrip(".").strip("0123456789") or path.name == "DICOMDIR":
         return False
-    with path.open("rb") as file:
+    with suppress(OSError), path.open("rb") as file:
         return file.read(_DICOM_MAGIC_AT + 4)[_DICOM_MAGIC_AT:] == b"DICM"
+    return False
 
 
 def is_slide(path: Path) -> bool:

@@ -18,7 +18,7 @@ _BATCHES, _HEADROOM = 12, 1.25
 def activation_ranges(
     networks: Sequence[Network], run_batch: Callable[[], object]
 ) -> dict[int, Ranges]:
-    """By the network's number. Clipping costs far more than coarse steps do, so they are wide."""
+    """Of each network that runs. Clipping costs far more than coarse steps do, so they are wide."""
     seen: defaultdict[tuple[int, str], list[Tensor]] = defaultdict(list)
 
     def record(
@@ -38,11 +38,11 @@ def activation_ranges(
         run_batch()
     for hook in hooks:
         hook.remove()
-    ranges: dict[int, Ranges] = {number: {} for number in dense}
+    ranges: dict[int, Ranges] = {}
     for (number, name), extremes in seen.items():
         lowest, highest = torch.stack(extremes).double().aminmax(dim=0)
         # A channel that these batches hardly woke may yet answer to other tissue.
         span = torch.stack([lowest[0], highest[1].clamp(min=highest[1].median() / 2)])
         low, high = (span * _HEADROOM).round(decimals=3).tolist()
-        ranges[number][name] = tuple(low), tuple(high)
+        ranges.setdefault(number, {})[name] = tuple(low), tuple(high)
     return ranges

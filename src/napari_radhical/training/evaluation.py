@@ -228,10 +228,8 @@ def evaluate_folder(
             f"{folder}: it has nothing to judge by. Add labels/, classes/ or cells/; "
             "or give --marker and a column score in manifest.csv."
         )
-    evaluation, rois = (
-        Evaluation(settings, marker),
-        {} if whole_field else files_by_name(folder / "roi"),
-    )
+    evaluation = Evaluation(settings, marker)
+    rois = {} if whole_field else files_by_name(folder / "roi")
     for entry in entries:
         _judge(evaluation, data, entry, mpp, marker, rois.get(entry.id))
         on_field()

@@ -117,7 +117,12 @@ class DataSet:
                 f"{slide.source}: part of it cannot be read ({min(unread.values())})."
             )
         return Field(
-            *(entry.id, str(self.folder), image, labels, slide.analysable_mpp(), entry.exhaustive),
+            name=entry.id,
+            folder=str(self.folder),
+            image=image,
+            labels=labels,
+            mpp=slide.analysable_mpp(),
+            exhaustive=entry.exhaustive,
             classes=classes,
             patient=entry.patient,
         )

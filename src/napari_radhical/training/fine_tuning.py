@@ -56,19 +56,11 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
     """Reviewed areas whole; elsewhere only the pixels that a person drew or deleted."""
     cells, side = result.columns, round(_FIELD_UM / result.mpp)
     reviewed = result.corrections.reviewed
-    removed = [
-        anchor
-        for edit in result.corrections.active
-        if edit.title == "Delete"
-        for anchor in edit.removed
-    ]
+    removed = [anchor for edit in result.corrections.active for anchor in edit.deleted]
     drawn = len(result.store) + np.flatnonzero(cells.present[len(result.store) :])
     spots = [(a.y, a.x) for a in removed] + [(cells["y"][row], cells["x"][row]) for row in drawn]
     context = round(_CONTEXT_UM / result.mpp)
-    boxes = [
-        *reviewed,
-        *(Box.pixel(y, x).grown(context) for y, x in spots),
-    ]
+    boxes = [*reviewed, *(Box.pixel(y, x).grown(context) for y, x in spots)]
     by_tile: dict[Box, list[Box]] = {}
     for box in boxes:
         for tile in box.clipped(result.bounds).tiles(side, side):
@@ -81,18 +73,13 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
         is_known &= core.holds(*np.ogrid[box.top : box.bottom, box.left : box.right])
         if is_known.any():
             labels = numbered_from_one(ids * is_known)
-            name = f"{slide.name} at {box.left}, {box.top}"
-            fields.append(
-                Field(
-                    name,
-                    str(result.folder),
-                    slide.read(box),
-                    labels,
-                    result.mpp,
-                    known=is_known,
-                )
-            )
+            fields.append(replace(_field(result, slide, box, labels), known=is_known))
     return fields + (_imported_fields(result, slide, by_tile) if result.is_imported else [])
+
+
+def _field(result: Result, slide: Slide, box: Box, labels: NDArray[np.int32]) -> Field:
+    name = f"{slide.name} at {box.left}, {box.top}"
+    return Field(name, str(result.folder), slide.read(box), labels, result.mpp)
 
 
 def _imported_fields(result: Result, slide: Slide, taken: Collection[Box]) -> list[Field]:
@@ -103,12 +90,9 @@ def _imported_fields(result: Result, slide: Slide, taken: Collection[Box]) -> li
     fields = []
     for tile in spread([tile for tile in tiles if tile not in taken], _MOST_IMPORTED_FIELDS):
         box = tile.clipped(result.bounds)
-        name, labels = (
-            f"{slide.name} at {box.left}, {box.top}",
-            numbered_from_one(result.labels(box)),
-        )
+        labels = numbered_from_one(result.labels(box))
         if labels.any() and not any(box.clipped(unread).area for unread in result.unread):
-            field = Field(name, str(result.folder), slide.read(box), labels, result.mpp, False)
+            field = replace(_field(result, slide, box, labels), exhaustive=False)
             fields.append(replace(field, known=trusted_pixels(field)))
     return fields
 
@@ -134,7 +118,7 @@ def _truth(result: Result, box: Box) -> tuple[NDArray[np.int64], NDArray[np.bool
             place = int(y0) - box.top, int(x0) - box.left
             if 0 <= place[0] < box.shape[0] and 0 <= place[1] < box.shape[1]:
                 ids[ids == ids[place]] = 0
-                if edit.title == "Delete":
+                if edit.deleted:
                     cv2.ellipse(
                         known, ((x0 - box.left, y0 - box.top), (length, width), angle_deg), (1,), -1
                     )

@@ -52,7 +52,17 @@ def vary_he(crops: Crops) -> Tensor:
     vectors, unmix = _matrix(HE_VECTORS, od.device)
     amounts = log_uniform(od, 0.65, 1.5, 3) * log_uniform(od, 0.6, 1.35)
     hues = vectors + uniform(od, 0, 0.09)[..., 0] * torch.randn(len(od), 3, 3, device=od.device)
-    return _mix_channels(od, unmix @ (amounts[..., 0] * hues))
+    return _mix_channels(od, unmix @ (amounts[..., 0] * hues)) + _ink(crops)
+
+
+def _ink(crops: Crops) -> Tensor:
+    """A surgeon's marking ink, in clots of green, blue, yellow or black beside the nuclei."""
+    od = crops.od
+    red, blue = uniform(od, 0, 1), uniform(od, 0.3, 1)
+    hue = torch.cat([red, (red * uniform(od, 0.2, 0.7)).maximum(0.3 * blue), blue], 1)
+    clots = smooth_noise(od, 64) + smooth_noise(od, 14) + 0.5 * smooth_noise(od, 4)
+    amount = (clots - uniform(od, 1.2, 2.6)).clamp(0, 0.7) * sometimes(od, 0.25, 1, 3)
+    return amount * hue * (crops.distance_um - 0.5).clamp(0, 1)
 
 
 def _distance_from_line_px(images: Tensor) -> Tensor:

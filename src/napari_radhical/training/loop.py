@@ -99,7 +99,9 @@ def train(
     for unit in units:
         _fold(unit)
     if card.method == "default":
-        card = card.changed(ranges=activation_ranges(networks, lambda: lessons.loss(networks)))
+        # A network that these lessons leave alone, as real IHC does the membranes', keeps its own.
+        ranges = activation_ranges(networks, lambda: lessons.loss(networks))
+        card = card.changed(ranges=card.ranges | ranges)
     save_model(card, networks, out)
     checkpoint.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """Cells that are marked by a point each."""
 
 import math
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.spreadsheets import read_rows
 from napari_radhical.training.metrics import Points
 
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")  # Before three digits it could mark thousands.
 _SPELLINGS = {
     **dict.fromkeys(("negative", "neg", "0", "-", "unstained"), "negative"),
     **dict.fromkeys(
@@ -47,7 +49,7 @@ def read_points(path: Path) -> MarkedCells:
     for row in read_rows(path, ("x", "y")):
         where, name = f"{path}, line {row.line}", row.cells.get("class", "")
         try:
-            point = [float(row.cells[axis]) for axis in "xy"]
+            point = [float(_DECIMAL_COMMA.sub(".", row.cells[axis])) for axis in "xy"]
         except ValueError:
             point = [math.nan]
         if row.is_too_long or not all(map(math.isfinite, point)):

@@ -55,6 +55,9 @@ class Recipe(Frozen):
     steps: int = Field(3000, ge=1, description="Optimiser steps.")
     mosaic_side: int = Field(3, ge=1, le=32, description="A step sees this many crops, squared.")
     learning_rate: float = Field(0.004, gt=0, description="The peak of the schedule.")
+    unaltered_share: float = Field(
+        0, ge=0, le=1, description="Of the crops, which keep their own stain, light and focus."
+    )
     weight_decay: float = Field(0.05, ge=0, description="The decay of the weights.")
     seed: int = Field(0, ge=0, description="For the initial weights, crops and augmentation.")
     levels: tuple[LevelSpec, ...] = DEFAULT_LEVELS

@@ -35,14 +35,14 @@ def level_batches(crops: Crops, rgb: Tensor, level_mpps: list[float]) -> list[Le
     emphasis = (_TYPICAL_UM2 / area_um2.clamp(min=1)).sqrt().clamp(*_EMPHASIS_RANGE)
     emphasis = emphasis.where(crops.distance_um < _EMPHASIS_REACH_UM, 1)
     truth = torch.cat([mask, crops.known.float(), votes * mask, emphasis], 1)
-    batches = []
-    for mpp in level_mpps:
+    batches: list[LevelBatch] = []
+    for mpp in reversed(level_mpps):  # Each from the one below, whose faults it inherits.
         factor = round(mpp / CROP_MPP)
-        level_rgb = avg_pool2d(rgb, factor)
+        rgb = avg_pool2d(rgb, factor * rgb.shape[-1] // mask.shape[-1])
         if factor > 1:  # As a scan at that scale, or a pyramid's own level, would be.
-            level_rgb = compress(level_rgb, sometimes(rgb, _COMPRESSED[factor > 2], 0.1, 0.9))
+            rgb = compress(rgb, sometimes(rgb, _COMPRESSED[factor > 2], 0.1, 0.9))
         level_truth = mosaic(avg_pool2d(truth, factor))[0].permute(1, 2, 0)
-        batches.append(LevelBatch(mosaic(level_rgb), level_truth))
+        batches.insert(0, LevelBatch(mosaic(rgb), level_truth))
     return batches
 
 

@@ -71,7 +71,11 @@ class CasePanel(Panel):
         self.sorter = FileSorter(guarded(caseload.add))
         self.mpp = MppBox(caseload.share_mpp)
         self._mpp_row = row(
-            Text("Some files give no pixel size. µm/pixel:", WARNING_STYLE), self.mpp
+            Text(
+                "Some files give no pixel size. Measure it in the IHC panel, or enter µm/pixel:",
+                WARNING_STYLE,
+            ),
+            self.mpp,
         )
         self.all_cells = Tick(
             "All cells of all images are tumour",
@@ -90,6 +94,7 @@ class CasePanel(Panel):
         self.comment.textChanged.connect(lambda: self._set(comment=self.comment.toPlainText()))
         self.subtype, self.reason = Text(style=HEADLINE_STYLE), Text()
         self.stale, self.flags = Text(style=WARNING_STYLE), Text(style=WARNING_STYLE)
+        self.hint = Text(style="font-style: italic;")
         self._writer = self.studio.new_background()
         self._writer.failed.connect(self.message.say)
         self.lay_out(
@@ -98,6 +103,7 @@ class CasePanel(Panel):
             self.sorter,
             self._mpp_row,
             self.flags,
+            self.hint,
             *self.cards.values(),
             self.all_cells,
             self.comment,
@@ -178,6 +184,7 @@ class CasePanel(Panel):
     def _save(self) -> None:
         if folder := self._caseload.case.folder or ask_for_folder(self, "A folder for this case"):
             self._caseload.save(folder)
+            self.message.say(f"Saved in {folder}")
 
     def _add(self) -> None:
         if names := QFileDialog.getOpenFileNames(self, "Add files", "", SLIDE_FILTER)[0]:
@@ -224,15 +231,16 @@ class CasePanel(Panel):
             self.mpp.show_mpp(None)
         is_busy = caseload.background.busy
         idle = "Every image is scored." if images else "Add files first."
-        allow(self.run_button, "It is running." if is_busy else None if outdated else idle)
+        no_mpp = "Enter the pixel size first." * lacks_mpp
+        allow(self.run_button, "It is running." if is_busy else no_mpp if outdated else idle)
         has_values = any(
             section.finding.source or section.finding.pooled for section in report.sections.values()
         )
         allow(self.export_button, None if has_values and not waiting else "Score the images first.")
-        advice = (
-            "Scoring…" if is_busy else f"Out of date: {len(waiting)} to score. Press Score all."
-        )
+        advice = "Scoring…" if is_busy else no_mpp or f"{len(waiting)} to score. Press Score all."
         self.stale.say(advice if waiting else "" if images else "Add or drop the patient's slides.")
+        is_unoutlined = any(not (image.region or image.all_cells) for image in images)
+        self.hint.say("Click a picture, then outline its tumour in the IHC panel." * is_unoutlined)
         is_told = has_values and not waiting
         self.subtype.say(report.decision.headline if is_told else "")
         self.reason.say("\n".join(report.conclusions()) if is_told else "")

@@ -188,10 +188,8 @@ class CorrectPanel(Panel):
                 "Find nuclei in the Cascade panel, or score them in the IHC panel, first."
             )
             return
-        corrections, is_saved = (
-            result.corrections,
-            not (session.journal and session.journal.unsaved),
-        )
+        corrections = result.corrections
+        is_saved = not (session.journal and session.journal.unsaved)
         self.status.say(
             session.score.scoring.assessment.headline()
             if session.score

@@ -52,12 +52,10 @@ class AutoTuneBox(QWidget):
     def _start(self) -> None:
         session = self._workspace.session
         assert session
-        result, slide, model, present = (
-            session.result,
-            session.slide,
-            session.model,
-            session.thresholds,
-        )
+        result = session.result
+        slide = session.slide
+        model = session.model
+        present = session.thresholds
         allowed = self.loss.value() / 100
 
         def work(control: Control, _: Post) -> tuple[Thresholds, list[Curves], str]:

@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QSize
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QFrame, QLineEdit, QToolButton, QVBoxLayout
 
@@ -20,7 +20,6 @@ from napari_radhical.plugin.widgets.basics import (
     ask_for_file,
     button,
     caption,
-    column,
     fill,
     row,
 )
@@ -30,7 +29,7 @@ from napari_radhical.report.overviews import overview
 from napari_radhical.slides.images import Rgb
 from napari_radhical.slides.opening import open_slide
 
-_THUMBNAIL_PX = 64
+_THUMBNAIL_PX = 44
 
 
 class MarkerCard(QFrame):
@@ -48,10 +47,8 @@ class MarkerCard(QFrame):
             f"min-width: {_THUMBNAIL_PX}px; min-height: {_THUMBNAIL_PX}px; padding: 0;"
         )
         self.thumbnail.clicked.connect(lambda: guarded(self._show)(self._image))
-        self.headline, self.details = (
-            Text(" ", "font-weight: bold;"),
-            Text(style="font-size: 11px;"),
-        )
+        self.headline = Text(" ", "font-weight: bold;")
+        self.details = Text(style="font-size: 11px;")
         self.problem = Text(style=WARNING_STYLE)
         self.images = Choice("Show one of this marker's images.", guarded(self._show))
         self.relocate_button = button(
@@ -68,13 +65,11 @@ class MarkerCard(QFrame):
         self.override.setFixedWidth(86)
         self.override.editingFinished.connect(guarded(self._set_override))
         self._image_row = row(self.images, self.relocate_button, self.remove_button)
-        text = column(self.headline, self.details)
-        top = row(self.thumbnail, text)
-        top.layout().setAlignment(self.thumbnail, Qt.AlignmentFlag.AlignTop)
-        top.layout().setStretchFactor(text, 1)
+        self._pictured_row = row(self.thumbnail, self.details)
         fill(
             QVBoxLayout(self),
-            top,
+            self.headline,
+            self._pictured_row,
             self.problem,
             self._image_row,
             row(caption("Controls"), self.control, self.override),
@@ -89,9 +84,10 @@ class MarkerCard(QFrame):
             self._image = next(iter(stain.images), None)
         image = self._image
         self.headline.setText(section.headline)
-        self.details.say("\n".join(section.details()))
+        self.details.say("\n".join(section.details()) or " ")
         self.images.offer(((other.name, other) for other in stain.images), image)
-        self._image_row.setVisible(image is not None)
+        for image_part in (self._pictured_row, self._image_row):
+            image_part.setVisible(image is not None)
         missing = self._missing()
         self.relocate_button.setVisible(missing is not None)
         errors = [other.error for other in stain.images if other.error]

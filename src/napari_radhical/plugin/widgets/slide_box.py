@@ -34,6 +34,8 @@ class MppBox(QDoubleSpinBox):
     def __init__(self, entered: Callable[[float], None]) -> None:
         super().__init__(decimals=4, maximum=100, singleStep=0.01, keyboardTracking=False)
         self.setSpecialValueText("unknown")
+        self.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+        self.setStyleSheet("min-width: 64px; padding: 1px;")
         self.setToolTip("The width of one pixel, in µm: about 0.25 at 40×, and 0.5 at 20×.")
         self._shown: float | None = None
         self.valueChanged.connect(lambda mpp: entered(mpp) if mpp else self.show_mpp(self._shown))

@@ -1,0 +1,79 @@
+"""Writes one of each stored format, as the installed release does, into tests/stored/<release>.
+
+Run it once for each release that raises a format's version, and never change what it wrote.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+from shutil import copytree, ignore_patterns
+
+import numpy as np
+from PIL import Image
+
+import napari_radhical as radhical
+from napari_radhical.corrections.edits import Corrections, Drawn, Edit, anchors_of
+from napari_radhical.geometry import Box
+from napari_radhical.networks.card import DenseSpec, RefinerSpec
+from napari_radhical.slides.synthetic import Stain, draw_tissue
+from napari_radhical.training.fields import Field
+from napari_radhical.training.loop import train
+from napari_radhical.training.recipe import Recipe
+
+target = Path(__file__).parent / radhical.__version__
+stain = Stain(ihc=True, stained_share=0.4, nuclear_od=(0.5, 1.2))
+drawn = draw_tissue((72, 96), stain, mpp=0.5, all_tumour=True)
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = Path(scratch).resolve()
+    Image.fromarray(drawn.rgb).save(slide := folder / "field.jpg", quality=85)
+    region = radhical.Region.from_outlines([[(0, 0), (170, 0), (170, 144), (0, 144)]])
+    result = radhical.score(slide, "ki67", mpp=0.5, region=region)
+    edits = (
+        Edit(title="Delete", removed=anchors_of(result.columns, [0], 0.5)),
+        Edit(title="Mark", marked=anchors_of(result.columns, [1], 0.5), mark=("excluded", "yes")),
+        Edit(title="Add", drawn=(Drawn(runs=[(row, 22, 27) for row in range(4)]),)),
+        Edit(title="Review", reviewed=Box(0, 0, 20, 20)),
+    )
+    result = result.corrected(Corrections(edits)).save(folder / "results")
+
+    case = radhical.Case(name="Stored", ish="negative", comment="Drawn by a program.")
+    for marker in ("er", "her2"):
+        case.add(marker, slide, mpp=0.5, all_cells=True)
+    case.stains["ki67"].override, case.stains["pr"].override = 30.0, 50.0
+    radhical.score_case(case)
+    radhical.save_case(case, folder / "case")
+    report = radhical.write_report(case, folder / "case")
+
+    classifier = radhical.TumourClassifier(
+        weights=np.linspace(-1, 1, 14).round(2).tolist(), bias=0.5
+    )
+    classifier.save(folder / "classifier.json")
+    radhical.ScoreSettings(cutoffs=radhical.Cutoffs(weak=0.15), classifier=classifier).save(
+        folder / "preset.json"
+    )
+
+    levels = (
+        DenseSpec(mpp=1, widths=(8,), encoder_convs=(2,), channels=6),
+        RefinerSpec(mpp=0.5, patch_px=4, hidden=8),
+    )
+    recipe = Recipe(levels=levels, steps=250, mosaic_side=1, learning_rate=0.02)
+    train(
+        [Field("a", "drawn", drawn.rgb, drawn.labels, 0.5)],
+        model := folder / "model.safetensors",
+        recipe,
+    )
+    found = radhical.segment(slide, mpp=0.5, model=str(model), full_precision=True)
+
+    expected = {
+        "cells": len(result),
+        "label_sum": int(result.labels().sum()),
+        "percent_positive": result.summary["percent_positive"],
+        "headline": report.decision.headline,
+        "model_cells": len(found),
+    }
+    (folder / "expected.json").write_text(json.dumps(expected, indent=2) + "\n")
+    copytree(folder, target, ignore=ignore_patterns("report.html", "report.pdf"))
+
+for path in (*target.rglob("*.json"), *target.rglob(".slide")):
+    path.write_text(path.read_text().replace(folder.as_posix(), "/moved"))

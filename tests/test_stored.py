@@ -1,0 +1,65 @@
+"""What each release stored opens whole."""
+
+import json
+from pathlib import Path
+from shutil import copytree
+
+import pytest
+
+import napari_radhical as radhical
+from napari_radhical.networks import card
+from napari_radhical.results import result as results
+
+RELEASES = sorted(path for path in (Path(__file__).parent / "stored").glob("*.*") if path.is_dir())
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def folder(request, tmp_path):
+    return copytree(request.param, tmp_path / "stored")
+
+
+@pytest.fixture
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
+
+
+def test_every_version_has_an_example():
+    summaries = (json.loads((f / "results/field/summary.json").read_text()) for f in RELEASES)
+    cards = (radhical.load_model(f / "model.safetensors").card for f in RELEASES)
+    assert {s["format_version"] for s in summaries} == set(range(1, results.FORMAT_VERSION + 1))
+    assert {c.format_version for c in cards} == set(range(1, card.FORMAT_VERSION + 1))
+
+
+def test_a_result_with_its_corrections(folder, expected):
+    result = radhical.open_result(folder / "results/field")
+    assert (len(result), result.labels().sum()) == (expected["cells"], expected["label_sum"])
+    assert result.summary["percent_positive"] == expected["percent_positive"]
+    assert (result.corrections.count, len(result.corrections.reviewed)) == (3, 1)
+    assert result.slide_path() == folder / "field.jpg"
+    table = (result.folder / "cells.csv").read_text().splitlines()
+    saved = result.save(folder / "again")
+    assert (saved.folder / "cells.csv").read_text().splitlines() == table
+    saved.export("geojson", "labels")
+    assert (saved.folder / "cells.geojson").read_text(encoding="utf-8").count('"detection"') == len(
+        result
+    )
+
+
+def test_a_case_is_still_current_and_gives_its_report(folder, expected):
+    case = radhical.open_case(folder / "case")
+    assert not case.outdated()
+    stored = json.loads((folder / "case/report.json").read_text(encoding="utf-8"))
+    decision = radhical.write_report(case, folder / "again").decision
+    assert (decision.headline, decision.subtype) == (expected["headline"], stored["subtype"])
+
+
+def test_a_preset_and_a_classifier(folder):
+    preset = radhical.ScoreSettings.load(folder / "preset.json")
+    assert preset.cutoffs.weak == 0.15
+    assert preset.classifier == radhical.TumourClassifier.load(folder / "classifier.json")
+
+
+def test_a_model(folder, expected):
+    found = radhical.segment(folder / "field.jpg", mpp=0.5, model=str(folder / "model.safetensors"))
+    assert len(found) == pytest.approx(expected["model_cells"], abs=2)
+    assert len(found) > 30
