@@ -1,4 +1,4 @@
-"""Makes the manual's screenshots. It needs a display of 1600×1000, and RADHICAL_DATA."""
+"""Makes the manual's screenshots. It needs a display of at least 1366×768, and RADHICAL_DATA."""
 
 import os
 import tempfile
@@ -7,17 +7,18 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QScrollArea
 
-from napari_radhical import Case, Region, score
+from napari_radhical import Case, Region, segment
 from napari_radhical.geometry import Box
 from napari_radhical.plugin.app import open_viewer
 from napari_radhical.plugin.reader import PLUGIN
 from napari_radhical.plugin.studio import Studio
 
 DATA, IMAGES = Path(os.environ["RADHICAL_DATA"]), Path(__file__).parent / "images"
-viewer = open_viewer([DATA / "slides/breast_biopsy_40x.tif"])
-viewer.window.resize(1440, 900)
+BIOPSY = DATA / "slides/breast_biopsy_40x.tif"
+viewer = open_viewer([BIOPSY])
+viewer.window.resize(1366, 768)
 studio = Studio.of(viewer)
 
 
@@ -31,6 +32,7 @@ def settle():
 def panel(name):
     dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name)
     dock.raise_()
+    settle()
     return widget
 
 
@@ -40,38 +42,55 @@ def shoot(name):
     Image.fromarray(rgb).save(IMAGES / f"{name}.jpg", quality=85)
 
 
-IMAGES.mkdir(exist_ok=True)
-settle()
-studio.workspace.look_at(Box(7100, 9100, 8100, 10100))
-shoot("cascade")
+def cascade():
+    studio.workspace.look_at(Box(7100, 9100, 8100, 10100))
+    shoot("cascade")
 
-viewer.layers.clear()
-session = studio.workspace.open(DATA / "slides/OS-2-ndpi.ome.tif")
-studio.scorer.set_marker(session, "ki67")
-studio.regions.add(
-    session, Region.from_outlines([[(60, 120), (2000, 150), (2130, 2050), (160, 1900)]])
-)
-settle()
-panel("IHC").run_button.click()
-shoot("ihc")
 
-with tempfile.TemporaryDirectory() as scratch:
+def correct_and_tune(scratch):
     viewer.layers.clear()
-    studio.workspace.open(score(DATA / "slides/OS-2-ndpi.ome.tif", "ki67", scratch).folder)
-    panel("Correct").tool_buttons["exclude"].click()
-    studio.workspace.look_at(Box(800, 800, 1400, 1400))
-    studio.corrector.apply(
-        lambda e: e.mark(
-            e.rows_in([(850, 900), (1000, 900), (1000, 1100), (850, 1100)]), "excluded", "yes"
-        )
-    )
+    studio.workspace.open(segment(BIOPSY, scratch).folder)
+    correct = panel("Correct")
+    studio.workspace.look_at(Box(7300, 9300, 7900, 9900))
+    correct.tool_buttons["add"].click()
+    correct.review_button.click()
+    studio.workspace.look_at(Box(7250, 9250, 7950, 9950))
     shoot("correct")
+
+    tuning = panel("Cascade")
+    tuning.expert.expand(animate=False)
+    tuning.auto_tune.start_button.click()
+    tuning.live.click()
+    settle()
+    tuning.findChild(QScrollArea).ensureWidgetVisible(tuning.auto_tune)
+    shoot("tune")
     studio.corrector.flush()
 
-viewer.layers.clear()
-case = Case(name="Example")
-for marker in case.stains:
-    case.add(marker, DATA / "panel" / marker, mpp=0.4661)
-panel("Case").take(case)
-shoot("case")
+
+def ihc():
+    viewer.layers.clear()
+    session = studio.workspace.open(DATA / "slides/OS-2-ndpi.ome.tif")
+    studio.scorer.set_marker(session, "ki67")
+    outline = [(60, 120), (2000, 150), (2130, 2050), (160, 1900)]
+    studio.regions.add(session, Region.from_outlines([outline]))
+    panel("IHC").run_button.click()
+    shoot("ihc")
+
+
+def case():
+    viewer.layers.clear()
+    viewer.theme = "light"
+    example = Case(name="Example")
+    for marker in example.stains:
+        example.add(marker, DATA / "panel" / marker, mpp=0.4661)
+    panel("Case").take(example)
+    shoot("case")
+
+
+settle()
+cascade()
+with tempfile.TemporaryDirectory() as folder:
+    correct_and_tune(folder)
+    ihc()
+case()
 viewer.close()

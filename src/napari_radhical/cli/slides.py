@@ -25,7 +25,7 @@ def view(
 ) -> None:
     """Open napari with the plugin's panels."""
     if find_spec("napari") is None:
-        raise RadhicalError('napari is not installed. In the checkout, run: pip install ".[app]"')
+        raise RadhicalError('napari is not installed. Run: pip install "napari[pyqt6]"')
     if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
         raise RadhicalError("There is no display for a window. Use radhical segment, or xvfb-run.")
     from napari_radhical.plugin.app import run_app
