@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import dask
 from common import DATA, in_new_process, report, tiled_slide, timed
 from distributed import Client, LocalCluster
 
@@ -46,6 +47,7 @@ def workers(folder, field, mpp):
     area = tiled_slide(path := folder / "cluster.tif", field, mpp, 13)
     tiled_slide(glass := folder / "glass.tif", field, mpp, 49, 0)
     seconds = {}
+    dask.config.set({"distributed.worker.profile.enabled": False})
     for count in (1, 2):
         options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
         with LocalCluster(n_workers=count, **options) as cluster, Client(cluster) as client:

@@ -206,6 +206,10 @@ def main(scratch):
         field = field[len(field) // 2 - 512 :, len(field) // 2 - 512 :][:1024, :1024]
         row("Crowded IHC", marker, crowded, tiled_slide(crowded, field, 0.5, 7), every, repeats=3)
 
+    scan = radhical.open_slide(DATA / "slides/OS-2-ndpi.ome.tif")
+    area_mm2 = tiled_slide(crowded, scan.read(Box(0, 0, 2048, 2048)), scan.mpp, 11)
+    row("Crowded IHC at 40×", "ki67", crowded, area_mm2, every[:1], repeats=3)
+
     # Per mm² of image, glass included. No speed was tuned on these.
     for name, feature, interfaces in (
         ("OS-1-detail.ome.tif", "segment", every),

@@ -127,7 +127,7 @@ def edits(viewer, studio):
     """On the result that is open, from the click to its colours and scores."""
     tools, cells = studio.tools, studio.workspace.session.result.columns
     kind = "scored" if studio.workspace.session.marker else "unscored"
-    rows = cells.rows_near(Box(9500, 9500, 10_500, 10_500))[::15][:60]
+    rows = cells.rows_near(Box(9500, 9500, 10_500, 10_500))[::4][:60]
     places = [(cells["x"][row], cells["y"][row]) for row in rows]
     parts = {"delete": places[:20], "add": places[:20], "exclude": places[20:40]}
     parts |= {"tumour": places[40:50], "not_tumour": places[50:]}

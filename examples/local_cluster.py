@@ -6,6 +6,7 @@ python examples/local_cluster.py SLIDES_FOLDER OUT_FOLDER
 import sys
 from pathlib import Path
 
+import dask
 import pandas as pd
 from distributed import Client, LocalCluster
 
@@ -13,6 +14,7 @@ import napari_radhical as radhical
 
 if __name__ == "__main__":  # Workers are processes, which import this file.
     slides, out = map(Path, sys.argv[1:])
+    dask.config.set({"distributed.worker.profile.enabled": False})  # It costs some 6%.
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         results = [

@@ -65,9 +65,7 @@ def measure_nuclei(sampler: Sampler, outlines: Outlines, shapes: Columns) -> Col
         return dict.fromkeys(names, np.empty((0, 3), np.float32)) | {
             "texture": np.empty(0, np.float32)
         }
-    owner, y, x = outlines.resampled(1 / sampler.downsample, sampler.image.bounds).pixels()
-    colours = sampler.image.pixels(y, x)
-    sums = [np.bincount(owner, DENSITY[colours[:, c]], len(outlines)) for c in range(3)]
+    inside, texture = _inside(sampler, outlines)
 
     y, x = sampler.ray_points(shapes, ray_angles(_SURROUND_RAYS), _SURROUND_GAP_UM)
     ring, on_slide = DENSITY[sampler.image.pixels(y, x)[:, :, 0]], sampler.image.bounds.holds(y, x)
@@ -75,13 +73,19 @@ def measure_nuclei(sampler: Sampler, outlines: Outlines, shapes: Columns) -> Col
     ranks = np.where(on_slide, ring[..., 2:], np.inf).argsort(1, kind="stable").argsort(1)
     is_clearer = 2 * ranks < on_slide.sum(axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):
-        means = (
-            np.stack(sums, axis=1) / np.bincount(owner, minlength=len(outlines))[:, None],
-            *((ring * part).sum(axis=1) / part.sum(axis=1) for part in (on_slide, is_clearer)),
-        )
-        red = DENSITY[colours[:, 0]] - means[0][owner, 0]
-        texture = np.sqrt(
-            np.bincount(owner, red**2, len(outlines)) / np.bincount(owner, minlength=len(outlines))
-        )
-    columns = {name: mean.astype(np.float32) for name, mean in zip(names, means, strict=True)}
-    return columns | {"texture": texture.round(4).astype(np.float32)}  # the spread of red's density
+        around = [(ring * part).sum(axis=1) / part.sum(axis=1) for part in (on_slide, is_clearer)]
+    means = (mean.astype(np.float32) for mean in (inside, *around))
+    return dict(zip(names, means, strict=True)) | {"texture": texture.round(4).astype(np.float32)}
+
+
+def _inside(sampler: Sampler, outlines: Outlines) -> tuple[Floats, Floats]:
+    """Mean densities, and the spread of red's. NaN for a nucleus too thin to hold a pixel."""
+    runs = outlines.resampled(1 / sampler.downsample, sampler.image.bounds)
+    counts = np.bincount(runs.owner, runs.right - runs.left, len(outlines)).astype(np.intp)
+    starts, is_read = np.cumsum(counts) - counts, counts > 0
+    red, green, blue = map(DENSITY.take, sampler.image.pixels(*runs.pixels()[1:]).T)
+
+    means = np.full((len(outlines), 4), np.nan, np.float32)
+    sums = [np.add.reduceat(values, starts[is_read]) for values in (red, green, blue, red**2)]
+    means[is_read] = np.column_stack(sums) / counts[is_read, None]
+    return means[:, :3], np.sqrt((means[:, 3] - means[:, 0] ** 2).clip(min=0))
