@@ -104,7 +104,10 @@ def test_the_docs_commands_run(radhical, tmp_path, monkeypatch, save_slide):
         for command in commands_in(page):
             if command[0] == "view" or "--scheduler" in command:
                 command = [*command, "--help"]
-            status, _, errors = radhical(*command, *["--steps", 1] * (command[0] == "train"))
+            if command[0] == "train":  # After one step, only a head start finds nuclei to tune on.
+                is_from_nothing = not {"--from", "--method"} & set(command)
+                command = [*command, "--steps", 1, *["--from", "he"] * is_from_nothing]
+            status, _, errors = radhical(*command)
             assert status == 0, (page.name, command, errors)
         for code in blocks(page, "python"):
             exec(code, {})

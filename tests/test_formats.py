@@ -132,6 +132,16 @@ def test_a_growing_overview_ends_as_the_slide(tmp_path):
     assert np.abs(shown - exact).max() <= 2
 
 
+def test_a_growing_overview_stops_with_the_program(tmp_path, monkeypatch):
+    tifffile.imwrite(tmp_path / "a.tif", RGB, tile=(256, 256))
+    slide = open_slide(tmp_path / "a.tif")
+    monkeypatch.setattr(overview.threading, "main_thread", overview.threading.Thread)  # Not alive.
+    growing = overview.GrowingOverview(slide)
+    growing.thread.join()
+    assert not growing.thread.daemon
+    assert np.ptp(growing.read(Box(0, 0, 8, 8), growing.downsample)) == 0
+
+
 def _with_margins(rgb):
     opaque = np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)])
     return np.pad(opaque, ((150, 90), (200, 60), (0, 0)))

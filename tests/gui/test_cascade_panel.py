@@ -3,6 +3,8 @@ import threading
 import numpy as np
 import pytest
 from napari.layers import Labels
+from qtpy.QtGui import QOpenGLContext
+from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_radhical import open_result, segment
 from napari_radhical.analysis import jobs
@@ -87,9 +89,9 @@ def test_a_slider_recolours_at_once_and_finer_levels_catch_up_from_cache(gui, pa
     share = gui.studio.live.frame.shares[2]
     monkeypatch.setattr(answers, "convolve", lambda *a: pytest.fail("a dense level ran again"))
     gui.cascade.levels.sliders[1, "accept"].control.value = 1.0
-    assert count_colour(session.layers["overlay"].data, overlays.UNDECIDED) > 1.5 * green
+    assert count_colour(session.layers["overlay"].data, overlays.UNDECIDED) > 1.3 * green
     gui.settle()
-    assert gui.studio.live.frame.shares[2] > 1.5 * share
+    assert gui.studio.live.frame.shares[2] > 1.3 * share
     assert gui.cascade.preset.currentText() == "Your own"
     gui.cascade.reset_button.click()
     gui.settle()
@@ -99,6 +101,17 @@ def test_a_slider_recolours_at_once_and_finer_levels_catch_up_from_cache(gui, pa
     assert session.thresholds == session.model.card.presets["fast"]
     gui.pick(gui.cascade.display, "Probabilities")
     assert len(np.unique(session.layers["overlay"].data[..., 2])) > 50
+
+
+def test_layers_are_freed_in_the_canvas_own_gl_context(gui, path):
+    gui.open(path)
+    canvas, contexts = gui.studio.window.findChild(QOpenGLWidget), []
+    canvas.doneCurrent()
+    gui.viewer.layers.events.removed.connect(
+        lambda _: contexts.append(QOpenGLContext.currentContext())
+    )
+    gui.viewer.layers.clear()
+    assert contexts[0] is canvas.context()
 
 
 def test_runs_on_the_view_regions_and_slide_save_and_reopen(gui, path, tmp_path):

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas  # noqa: F401  napari would import it for the first Labels layer, stalling a pan.
 from qtpy.QtCore import QCoreApplication, QTimer
+from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.background import Background
@@ -35,6 +36,8 @@ class Studio:
             self.workspace, self.regions, self.live, self.segmenter, self.scorer
         )
         self.window = viewer.window.main_menu.parent()
+        self._canvas = self.window.centralWidget().findChild(QOpenGLWidget)
+        viewer.layers.events.removing.connect(self._enter_canvas_context)
         self._backgrounds = [
             self.segmenter.background,
             self.importer.background,
@@ -82,6 +85,10 @@ class Studio:
                 background.close()
             with suppress(RadhicalError):  # The journal has the edits; the tables catch up later.
                 self.corrector.flush()
+
+    def _enter_canvas_context(self, _: object) -> None:
+        """napari frees a layer's shaders in any context that is current, which can crash Mesa."""
+        self._canvas.makeCurrent()
 
     def _show_score_alone(self, session: object) -> None:
         """A preview would also colour the cells that do not count."""

@@ -28,7 +28,7 @@ class GrowingOverview:
         self.downsample: int = base * self._reduction
         self._bounds = source.bounds.scaled(1 / self._reduction)
         self._pixels = np.full((*self._bounds.shape, 3), _NOT_YET, np.uint8)
-        self.thread = threading.Thread(target=_fill, args=(weakref.ref(self), source), daemon=True)
+        self.thread = threading.Thread(target=_fill, args=(weakref.ref(self), source))
         self.thread.start()
 
     @staticmethod
@@ -51,11 +51,11 @@ def _shrunk(rgb: Rgb, box: Box) -> Rgb:
 
 
 def _fill(owner: weakref.ref[GrowingOverview], source: LazyImage) -> None:
-    """It stops when the overview is no longer shown."""
+    """It stops with the overview or the program. A daemon killed inside OpenCV would abort."""
     height = math.ceil(source.chunk_shape[0] / 256) * 256
     width = math.ceil(_PIECE_PX / height / 1024) * 1024 if source.is_tiled else source.bounds.right
     for cell in source.bounds.tiles(height, width):
-        if (overview := owner()) is None:
+        if (overview := owner()) is None or not threading.main_thread().is_alive():
             return
         piece = cell.clipped(source.bounds)
         overview.add(source.read_once(piece), piece)
