@@ -106,6 +106,12 @@ def test_the_papers_method_trains_by_patient_and_tunes_with_a_figure(radhical, a
     assert Image.open(tmp_path / "t.png").width > 1000
 
 
+def test_a_model_goes_on_with_its_own_methods_weight_decay(radhical, classed, tmp_path):
+    out = tmp_path / "further.safetensors"
+    assert radhical("train", classed, "--from", "laddernet", "--steps", 1, "--out", out)[0] == 0
+    assert load_model(out).card.training["weight_decay"] == recipe_for("laddernet").weight_decay
+
+
 def test_the_ladder_loss_on_a_worked_example():
     truth = torch.tensor([[1.0, 0], [0, 1], [0, 1], [0, 0]])
     hits, false, missed = np.array([0.5, 1]), np.array([1, 0.5]), np.array([0.5, 1])

@@ -27,7 +27,13 @@ from napari_radhical.training.checkpoints import (
 )
 from napari_radhical.training.fields import Field
 from napari_radhical.training.lessons import LESSONS
-from napari_radhical.training.recipe import IHC_WHITE, INTENSITY_NETWORK, MEMBRANE_NETWORK, Recipe
+from napari_radhical.training.recipe import (
+    IHC_WHITE,
+    INTENSITY_NETWORK,
+    MEMBRANE_NETWORK,
+    Recipe,
+    recipe_for,
+)
 from napari_radhical.training.replay import Replayed
 from napari_radhical.training.triton_guard import prepare_optimisers
 
@@ -46,13 +52,16 @@ def train(
 ) -> None:
     """Write a model to `out`. A run that was broken off continues from its checkpoint.
 
-    With `start`, training goes on from that model's weights, and keeps its shape and thresholds.
+    With `start`, it goes on from that model's weights, and keeps its method, shape and thresholds.
     """
     if out.exists():
         raise RadhicalError(f"{out}: a model is never overwritten. Choose another name.")
     if not any(field.labels.any() for field in fields):
         raise RadhicalError("The training masks mark no nucleus. Check that they are not blank.")
     target = choose_device(device)
+    if start:  # AdamW's decay, given to another method's optimiser, would wear its weights away.
+        method = start.card.method
+        recipe = recipe.changed(method=method, weight_decay=recipe_for(method).weight_decay)
     torch.manual_seed(recipe.seed)
     card = _card(out.stem, fields, recipe, start)
     _check_class_masks(fields, card, recipe)
