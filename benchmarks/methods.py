@@ -80,11 +80,13 @@ def ladder(folder):
     if not (glass := folder / "glass").exists():
         sys.argv[1:] = str(DATA / "slides/breast_biopsy_40x.tif"), str(glass)
         runpy.run_path(str(Path(__file__).parent.parent / "examples/cut_glass.py"))
-    steps = load_model("laddernet").card.training["steps"]
+    card = load_model("laddernet").card
+    steps = card.training["steps"]
     unet = trained(folder / "unet.safetensors", recipe_for("unet").changed(steps=steps), glass)
     fields = read_fields(SETS, "validation")
     for name, model in (("LadderNet", "laddernet"), ("U-Net", unet), ("Default", "ihc")):
-        settings = ScoreSettings(model=model)
+        thresholds = card.presets["balanced"] if model == unet else None
+        settings = ScoreSettings(model=model, thresholds=thresholds)
         for marker in ("er", "ki67", "her2")[: 2 + (model != unet)]:
             found = evaluate_fields(fields, settings, marker, restain=True)
             texts = [
