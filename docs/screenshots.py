@@ -23,10 +23,11 @@ studio = Studio.of(viewer)
 
 
 def settle():
-    quiet_until = time.monotonic() + 0.5
-    while studio.busy or time.monotonic() < quiet_until:
+    quiet_turns = 0
+    while quiet_turns < 40:
         QApplication.processEvents()
         time.sleep(0.01)
+        quiet_turns = 0 if studio.busy else quiet_turns + 1
 
 
 def panel(name):
