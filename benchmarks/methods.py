@@ -52,7 +52,8 @@ def cascade(folder):
         "paper": (finest_level_alone(folder / "finest.safetensors"), tissue_crops(8, 384)),
     }
     for name, (naive, crops) in pairs.items():
-        for mode, settings in (("naive", naive), ("cascade", ScoreSettings(model=name))):
+        presets = {p: ScoreSettings(model=name, preset=p) for p in ("balanced", "fast")}
+        for mode, settings in {"naive": naive, **presets}.items():
             segment(middles(fields, 1, 64)[0].as_slide(), settings=settings)
             on_crops = sum(segment(crop, settings=settings).summary["seconds"] for crop in crops)
             sets = [

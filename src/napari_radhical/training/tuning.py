@@ -35,6 +35,8 @@ _CANDIDATES = {
     "accept": [1, 0.99, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5],
     "reject": [0, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.45, 0.5],
 }
+# The paper's networks see as many boundaries as nuclei, so they understate p.
+_PAPER_CANDIDATES = _CANDIDATES | {"accept": [*_CANDIDATES["accept"], 0.45, 0.4, 0.35, 0.3]}
 _LAST_LEVEL_CANDIDATES = {"final": (0.5, 0.45, 0.55, 0.4), "confidence": (0, 0.6, 0.65, 0.7)}
 # A nucleus dropped by the first gate is lost for good, and unfamiliar tissue loses more.
 _FIRST_GATE_WEIGHT = 0.5
@@ -46,9 +48,11 @@ class Trial(NamedTuple):
     pq: float | None  # over the exhaustively marked fields
     found: int
 
-    def loss(self, naive: "Trial") -> float:
-        """The F-score ignores false nuclei, so PQ and the count must hold as well."""
-        losses = [1 - self.nucleus_f / naive.nucleus_f, abs(self.found / naive.found - 1) / 2]
+    def loss(self, naive: "Trial", holds_count: bool) -> float:
+        """The F-score ignores false nuclei, so PQ must hold as well."""
+        losses = [1 - self.nucleus_f / naive.nucleus_f]
+        if holds_count:
+            losses.append(abs(self.found / naive.found - 1) / 2)
         if self.pq is not None and naive.pq:
             losses.append(1 - self.pq / naive.pq)
         return max(losses)
@@ -139,15 +143,24 @@ class Tuner:
             # Where whole blocks are convolved, a few pixels accepted above them save nothing.
             if name == "reject" or below.kind not in ("dense", "ladder")
         ]
-        weights = np.cumsum([1.0 if level else _FIRST_GATE_WEIGHT for level, _ in steps])
-        best = naive
+        is_paper = card.method == "paper"
+        # In the paper's model, accepting saves next to nothing before the last gate.
+        earns = [not is_paper or step[1] == "reject" or step == steps[-1] for step in steps]
+        weights = np.cumsum(
+            np.multiply(earns, [1 if at else _FIRST_GATE_WEIGHT for at, _ in steps])
+        )
+        best, candidates = naive, _PAPER_CANDIDATES if is_paper else _CANDIDATES
         for (level, name), weight in zip(steps, weights, strict=True):
             # Past a refiner no nucleus can be lost, only an edge moved: no margin is needed.
-            values = _CANDIDATES[name][: None if card.levels[level].kind == "refiner" else reach]
+            values = candidates[name][: None if card.levels[level].kind == "refiner" else reach]
             options = [best.with_gate(level, **{name: value}) for value in values]
             budget = allowed * weight / weights[-1]
+            # The paper's gates drop the specks that its naive run counts.
             chosen = bisect_left(
-                options, budget, 1, key=lambda t: self.trial(t).loss(self.trial(naive))
+                options,
+                budget,
+                1,
+                key=lambda t: self.trial(t).loss(self.trial(naive), not is_paper),
             )
             best = options[chosen - 1]
         return best
