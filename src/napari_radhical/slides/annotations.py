@@ -34,6 +34,7 @@ class Annotations(NamedTuple):
     origin: Origin
 
 
+@np.errstate(invalid="ignore")  # A corner that is NaN gets our message, without a warning too.
 def read_annotations(path: str | Path, origin: Origin | None = None) -> Annotations:
     """The origin is the one given, or the one that the file states, or its program's usual one."""
     path = Path(path)
