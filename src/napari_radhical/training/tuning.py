@@ -31,12 +31,10 @@ _PRESETS: dict[Preset, tuple[float, int]] = {
     "fast": (3, 14),
 }
 # From cautious to bold, and never past the point where the network believes the opposite.
-_CANDIDATES = {
-    "accept": [1, 0.99, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5],
-    "reject": [0, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.45, 0.5],
-}
+_ACCEPTS = (1, 0.99, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5)
+_REJECTS = (0, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.45, 0.5)
 # The paper's networks see as many boundaries as nuclei, so they understate p.
-_PAPER_CANDIDATES = _CANDIDATES | {"accept": [*_CANDIDATES["accept"], 0.45, 0.4, 0.35, 0.3]}
+_PAPER_ACCEPTS = (*_ACCEPTS, 0.45, 0.4, 0.35, 0.3)
 _LAST_LEVEL_CANDIDATES = {"final": (0.5, 0.45, 0.55, 0.4), "confidence": (0, 0.6, 0.65, 0.7)}
 # A nucleus dropped by the first gate is lost for good, and unfamiliar tissue loses more.
 _FIRST_GATE_WEIGHT = 0.5
@@ -56,6 +54,29 @@ class Trial(NamedTuple):
         if self.pq is not None and naive.pq:
             losses.append(1 - self.pq / naive.pq)
         return max(losses)
+
+
+class Step(NamedTuple):
+    """One threshold to search."""
+
+    level: int
+    name: str
+    values: Sequence[float]
+    weight: float  # in sharing out the allowed loss
+
+
+def _steps(card: Card, level_count: int) -> list[Step]:
+    steps = []
+    for level, below in enumerate(card.levels[1:level_count]):
+        weight = 1 if level else _FIRST_GATE_WEIGHT
+        steps.append(Step(level, "reject", _REJECTS, weight))
+        if card.method == "paper":  # Accepting saves next to nothing before its last gate.
+            is_last = level == level_count - 2
+            steps.append(Step(level, "accept", _PAPER_ACCEPTS, weight if is_last else 0))
+        # Where whole blocks are convolved, a few pixels accepted above them save nothing.
+        elif below.kind not in ("dense", "ladder"):
+            steps.append(Step(level, "accept", _ACCEPTS, weight))
+    return steps
 
 
 class FieldJudge:
@@ -136,33 +157,19 @@ class Tuner:
         card = self._model.card
         if not self.trial(naive).nucleus_f:
             raise RadhicalError(f"The model {card.name} finds no marked nucleus. Train it more.")
-        steps = [
-            (level, name)
-            for level, below in enumerate(card.levels[1 : self._level_count])
-            for name in ("reject", "accept")
-            # Where whole blocks are convolved, a few pixels accepted above them save nothing.
-            if name == "reject" or below.kind not in ("dense", "ladder")
-        ]
-        is_paper = card.method == "paper"
-        # In the paper's model, accepting saves next to nothing before the last gate.
-        earns = [not is_paper or step[1] == "reject" or step == steps[-1] for step in steps]
-        weights = np.cumsum(
-            np.multiply(earns, [1 if at else _FIRST_GATE_WEIGHT for at, _ in steps])
-        )
-        best, candidates = naive, _PAPER_CANDIDATES if is_paper else _CANDIDATES
-        for (level, name), weight in zip(steps, weights, strict=True):
+        steps = _steps(card, self._level_count)
+        totals = np.cumsum([step.weight for step in steps])
+        holds_count = card.method != "paper"  # Its gates drop the specks that its naive run counts.
+
+        def loss(thresholds: Thresholds) -> float:
+            return self.trial(thresholds).loss(self.trial(naive), holds_count)
+
+        best = naive
+        for (level, name, values, _), total in zip(steps, totals, strict=True):
             # Past a refiner no nucleus can be lost, only an edge moved: no margin is needed.
-            values = candidates[name][: None if card.levels[level].kind == "refiner" else reach]
-            options = [best.with_gate(level, **{name: value}) for value in values]
-            budget = allowed * weight / weights[-1]
-            # The paper's gates drop the specks that its naive run counts.
-            chosen = bisect_left(
-                options,
-                budget,
-                1,
-                key=lambda t: self.trial(t).loss(self.trial(naive), not is_paper),
-            )
-            best = options[chosen - 1]
+            tried = values[: None if card.levels[level].kind == "refiner" else reach]
+            options = [best.with_gate(level, **{name: value}) for value in tried]
+            best = options[bisect_left(options, allowed * total / totals[-1], 1, key=loss) - 1]
         return best
 
     def curves(self) -> list[Curves]:
