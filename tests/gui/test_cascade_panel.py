@@ -85,17 +85,20 @@ def test_a_slider_recolours_at_once_and_finer_levels_catch_up_from_cache(gui, pa
     session = gui.open(path)
     gui.workspace.look_at(CLOSE_UP)
     gui.pick(gui.cascade.level, "1 µm")
+    preset_share = gui.studio.live.frame.shares[2]
+    gui.cascade.levels.sliders[1, "accept"].control.value = 0.7
+    gui.settle()
     green = count_colour(session.layers["overlay"].data, overlays.UNDECIDED)
     share = gui.studio.live.frame.shares[2]
     monkeypatch.setattr(answers, "convolve", lambda *a: pytest.fail("a dense level ran again"))
     gui.cascade.levels.sliders[1, "accept"].control.value = 1.0
-    assert count_colour(session.layers["overlay"].data, overlays.UNDECIDED) > 1.3 * green
+    assert count_colour(session.layers["overlay"].data, overlays.UNDECIDED) > 1.5 * green
     gui.settle()
-    assert gui.studio.live.frame.shares[2] > 1.3 * share
+    assert gui.studio.live.frame.shares[2] > 1.5 * share
     assert gui.cascade.preset.currentText() == "Your own"
     gui.cascade.reset_button.click()
     gui.settle()
-    assert gui.studio.live.frame.shares[2] == share
+    assert gui.studio.live.frame.shares[2] == preset_share
     monkeypatch.undo()
     gui.pick(gui.cascade.preset, "Fast")
     assert session.thresholds == session.model.card.presets["fast"]
