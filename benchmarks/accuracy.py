@@ -5,9 +5,9 @@ from common import DATA, report
 from PIL import Image
 
 from napari_radhical import ScoreSettings, Slide, score, segment
-from napari_radhical.training.evaluation import evaluate_fields, evaluate_folder
-from napari_radhical.training.fields import DataSet, read_fields
-from napari_radhical.training.metrics import agreement
+from napari_radhical.training.data.images import DataSet, read_fields
+from napari_radhical.training.evaluation.judging import evaluate_fields, evaluate_folder
+from napari_radhical.training.evaluation.metrics import agreement
 
 
 def nuclei():

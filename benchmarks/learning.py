@@ -10,16 +10,16 @@ from PIL import Image
 
 from napari_radhical import load_model, open_slide, score, segment
 from napari_radhical.corrections.edits import Corrections, Edit, anchors_of
-from napari_radhical.training.fields import read_fields
+from napari_radhical.training.data.images import read_fields
+from napari_radhical.training.evaluation.metrics import agreement
 from napari_radhical.training.fine_tuning import fine_tune
-from napari_radhical.training.metrics import agreement
 
 MARKS_EACH_WAY, SEEDS = 10, 5
 
 
 def marked(result, reference, roi, random):
     """With the detections nearest to some reference points as tumour, and some outside as not."""
-    cells = result.columns
+    cells = result.nuclei
     xy = np.column_stack([cells["x"], cells["y"]])
     points = random.permutation([(float(r["x"]), float(r["y"])) for r in reference])
     tumour = [np.linalg.norm(xy - point, axis=1).argmin() for point in points[:MARKS_EACH_WAY]]

@@ -14,8 +14,8 @@ from common import DATA, report, tissue_crops
 
 from napari_radhical import ScoreSettings, load_model, segment
 from napari_radhical.networks.model import save_model
-from napari_radhical.training.evaluation import evaluate_fields, evaluate_folder
-from napari_radhical.training.fields import middles, read_fields
+from napari_radhical.training.data.images import middles, read_fields
+from napari_radhical.training.evaluation.judging import evaluate_fields, evaluate_folder
 from napari_radhical.training.loop import train
 from napari_radhical.training.recipe import PAPER_LEVELS, recipe_for
 

@@ -12,9 +12,9 @@ from PIL import Image
 
 from napari_radhical import Slide, score
 from napari_radhical.clinical.assessment import Assessment
-from napari_radhical.training.crops import CROP_MPP, CropSource
-from napari_radhical.training.fields import read_fields
-from napari_radhical.training.restaining import random_staining, restain
+from napari_radhical.training.augmentation.restaining import random_staining, restain
+from napari_radhical.training.data.crops import CROP_MPP, CropSource
+from napari_radhical.training.data.images import read_fields
 
 PERCENTS = (0, 0.5, 2, 5, 25, 50, 90)
 DENSITY_OF_GRADE = {1: 0.3, 2: 0.5, 3: 0.9}

@@ -8,7 +8,7 @@ from common import DATA, report
 from PIL import Image
 
 from napari_radhical import Slide, score, segment
-from napari_radhical.training.fields import DataSet
+from napari_radhical.training.data.images import DataSet
 
 FEWEST_CELLS = 100  # In a smaller field one cell is a point or more.
 

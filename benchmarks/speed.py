@@ -50,22 +50,22 @@ def through_panel(feature, path, out):
     from window import wait_until
 
     from napari_radhical.plugin.app import open_viewer
-    from napari_radhical.plugin.reader import PLUGIN
-    from napari_radhical.plugin.studio import Studio
+    from napari_radhical.plugin.context import PluginContext
+    from napari_radhical.plugin.io.reader import PLUGIN
 
     platformdirs.user_cache_path = lambda name: Path(out)
     viewer = open_viewer([Path(path)])
-    studio = Studio.of(viewer)
-    studio.live.show(show_overlay=False)
+    context = PluginContext.of(viewer)
+    context.live.show(show_overlay=False)
     if feature == "segment":
         button = viewer.window.add_plugin_dock_widget(PLUGIN, "Cascade")[1].run_buttons[
             "whole slide"
         ]
     else:
-        studio.scorer.set_marker(studio.workspace.session, feature)
+        context.scorer.set_marker(context.workspace.current, feature)
         button = viewer.window.add_plugin_dock_widget(PLUGIN, "IHC")[1].run_button
-    wait_until(lambda: not studio.busy)
-    seconds = timed(button.click) + wait_until(lambda: studio.workspace.session.result is not None)
+    wait_until(lambda: not context.busy)
+    seconds = timed(button.click) + wait_until(lambda: context.workspace.current.result is not None)
     viewer.close()
     return seconds
 
@@ -96,7 +96,7 @@ def stages(name, path):
     """On one thread, so that the shares add up."""
     import torch
 
-    from napari_radhical.analysis.jobs import Job
+    from napari_radhical.pipeline.jobs import Job
 
     threads, job = torch.get_num_threads(), Job.of(radhical.open_slide(path), radhical.Settings())
     torch.set_num_threads(1)
@@ -164,7 +164,7 @@ def cold_starts(scratch):
     program = (
         "import napari, npe2, time; started = time.perf_counter();"
         "npe2.PluginManifest.from_distribution('napari-radhical');"
-        "import napari_radhical.plugin.reader; print(time.perf_counter() - started)"
+        "import napari_radhical.plugin.io.reader; print(time.perf_counter() - started)"
     )
     report(
         "The plugin's manifest and reader, in napari",
@@ -173,7 +173,7 @@ def cold_starts(scratch):
 
 
 def main(scratch):
-    from napari_radhical.training.fields import read_fields
+    from napari_radhical.training.data.images import read_fields
 
     report("U", f"{unit_seconds():.3f} s on {os.cpu_count()} cores")
     has_display = sys.platform != "linux" or "DISPLAY" in os.environ

@@ -17,10 +17,10 @@ from qtpy.QtWidgets import QApplication
 
 from napari_radhical import open_slide
 from napari_radhical.geometry import Box
-from napari_radhical.plugin import background, live
 from napari_radhical.plugin.app import open_viewer
-from napari_radhical.plugin.reader import PLUGIN
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.controllers import background, live
+from napari_radhical.plugin.io.reader import PLUGIN
 
 FRESH_VIEWS = [(6500, 8500), (7000, 12500), (6000, 18500), (7200, 2500), (12000, 29000)]
 CLOSE_VIEW = Box(9000, 9000, 11_048, 11_048)
@@ -45,56 +45,56 @@ def spread_text(seconds):
     return f"median {1000 * statistics.median(seconds):.0f} ms, worst {1000 * max(seconds):.0f} ms"
 
 
-def fresh_view(studio, top, left):
+def fresh_view(context, top, left):
     """Seconds to the first overlay, and to the nuclei."""
-    old = studio.live.frame
-    moved_s = timed(studio.workspace.look_at, Box(top, left, top + 2048, left + 2048))
-    first_s = moved_s + wait_until(lambda: studio.live.frame is not old)
-    nuclei_s = first_s + wait_until(lambda: studio.live.frame.ids is not None)
-    wait_until(lambda: not studio.busy)
+    old = context.live.frame
+    moved_s = timed(context.workspace.look_at, Box(top, left, top + 2048, left + 2048))
+    first_s = moved_s + wait_until(lambda: context.live.frame is not old)
+    nuclei_s = first_s + wait_until(lambda: context.live.frame.ids is not None)
+    wait_until(lambda: not context.busy)
     return first_s, nuclei_s
 
 
-def drag(studio, slider, values):
+def drag(context, slider, values):
     seconds = []
     for value in values:
         seconds.append(timed(setattr, slider.control, "value", value))
         QApplication.processEvents()
-    wait_until(lambda: not studio.busy)
+    wait_until(lambda: not context.busy)
     return seconds
 
 
-def million_cells(viewer, studio, folder):
+def million_cells(viewer, context, folder):
     viewer.layers.clear()
     panel = viewer.window.add_plugin_dock_widget(PLUGIN, "IHC")[1]
-    shown_s = timed(studio.workspace.open, folder) + timed(QApplication.processEvents)
+    shown_s = timed(context.workspace.open, folder) + timed(QApplication.processEvents)
     report(
-        f"Result of {len(studio.workspace.session.score.result):,} cells shown", f"{shown_s:.2f} s"
+        f"Result of {len(context.workspace.current.score.result):,} cells shown", f"{shown_s:.2f} s"
     )
     views = {
         "whole slide": Box(0, 0, 100_352, 100_352),
         "2048² view": CLOSE_VIEW,
     }
     for name, box in views.items():
-        studio.workspace.look_at(box)
-        wait_until(lambda: not studio.busy)
-        steps = drag(studio, panel.cutoff_box.sliders["ki67"], [0.1 + 0.01 * i for i in range(20)])
+        context.workspace.look_at(box)
+        wait_until(lambda: not context.busy)
+        steps = drag(context, panel.cutoff_box.sliders["ki67"], [0.1 + 0.01 * i for i in range(20)])
         report(f"Cut-off step on them, {name}", spread_text(steps))
-    report("Pan over them, with drawing", spread_text(pans(viewer, studio, 2048)))
-    studio.workspace.look_at(CLOSE_VIEW)
-    wait_until(lambda: not studio.busy)
+    report("Pan over them, with drawing", spread_text(pans(viewer, context, 2048)))
+    context.workspace.look_at(CLOSE_VIEW)
+    wait_until(lambda: not context.busy)
 
 
-def pans(viewer, studio, side_px):
+def pans(viewer, context, side_px):
     def pan(step):
         top, left = 3000 + 700 * step, 2000 + 1500 * step
-        studio.workspace.look_at(Box(top, left, top + side_px, left + side_px))
+        context.workspace.look_at(Box(top, left, top + side_px, left + side_px))
         viewer.screenshot(flash=False)
 
     return [timed(pan, step) for step in range(10)]
 
 
-def one_level(viewer, studio, folder):
+def one_level(viewer, context, folder):
     """32,768 pixels a side with no pyramid: in tiles, and in strips of 16 rows."""
     field = open_slide(BIOPSY).read(Box(7000, 8500, 9048, 10548))
     for name, shape in (("tiles", (512, 512)), ("strips", (16, 32_768))):
@@ -115,18 +115,18 @@ def one_level(viewer, studio, folder):
             path, encoded, shape=(32_768, 32_768, 3), dtype="uint8", compression="jpeg", **layout
         )
         viewer.layers.clear()
-        shown_s = timed(studio.workspace.open, path) + timed(QApplication.processEvents)
+        shown_s = timed(context.workspace.open, path) + timed(QApplication.processEvents)
         filled_s = wait_until(
             lambda: not any(t.name.endswith("(_fill)") for t in threading.enumerate())
         )
         text = f"shown in {shown_s:.2f} s, filled in {filled_s:.1f} s"
-        report(f"One level, in {name}", f"{text}; pans {spread_text(pans(viewer, studio, 2048))}")
+        report(f"One level, in {name}", f"{text}; pans {spread_text(pans(viewer, context, 2048))}")
 
 
-def edits(viewer, studio):
+def edits(viewer, context):
     """On the result that is open, from the click to its colours and scores."""
-    tools, cells = studio.tools, studio.workspace.session.result.columns
-    kind = "scored" if studio.workspace.session.marker else "unscored"
+    tools, cells = context.tools, context.workspace.current.result.nuclei
+    kind = "scored" if context.workspace.current.marker else "unscored"
     rows = cells.rows_near(Box(9500, 9500, 10_500, 10_500))[::4][:60]
     places = [(cells["x"][row], cells["y"][row]) for row in rows]
     parts = {"delete": places[:20], "add": places[:20], "exclude": places[20:40]}
@@ -135,7 +135,7 @@ def edits(viewer, studio):
         if not tools.allows(name):
             continue
         viewer.window.add_plugin_dock_widget(PLUGIN, "Correct")[1].tool_buttons[name].click()
-        ready_s = wait_until(lambda: not studio.busy)
+        ready_s = wait_until(lambda: not context.busy)
         if name == "tumour":
             report("The classifier's features, once", f"{ready_s:.1f} s")
         seconds = []
@@ -144,14 +144,14 @@ def edits(viewer, studio):
             QApplication.processEvents()
         report(f"Edit of them, {kind}: {name}", spread_text(seconds))
     tools.choose("brush")
-    wait_until(lambda: not studio.busy)
+    wait_until(lambda: not context.busy)
     seconds = []
     for step in range(20):
         tools.brush.layer.paint((300, 200 + 30 * step), len(tools.brush._ids))
         seconds.append(timed(tools.brush._commit))
         QApplication.processEvents()
     report(f"Edit of them, {kind}: brush", spread_text(seconds))
-    wait_until(lambda: not studio.busy)
+    wait_until(lambda: not context.busy)
 
 
 def main():
@@ -159,32 +159,34 @@ def main():
     time_on_gui_thread(live.Live, "_compute")
     viewer = open_viewer([DATA / "slides/OS-1-detail.ome.tif"])
     viewer.window.resize(1600, 1000)
-    studio = Studio.of(viewer)
+    context = PluginContext.of(viewer)
     panel = viewer.window.add_plugin_dock_widget(PLUGIN, "Cascade")[1]
     viewer.layers.clear()
-    wait_until(lambda: not studio.busy)
+    wait_until(lambda: not context.busy)
 
-    shown_s = timed(studio.workspace.open, BIOPSY) + timed(QApplication.processEvents)
+    shown_s = timed(context.workspace.open, BIOPSY) + timed(QApplication.processEvents)
     report("Slide shown", f"{shown_s:.2f} s")
-    wait_until(lambda: not studio.busy)
-    first, nuclei = zip(*(fresh_view(studio, *corner) for corner in FRESH_VIEWS), strict=True)
+    wait_until(lambda: not context.busy)
+    first, nuclei = zip(*(fresh_view(context, *corner) for corner in FRESH_VIEWS), strict=True)
     report("Fresh 2048² view: first overlay", spread_text(first))
     report("Fresh 2048² view: nuclei", spread_text(nuclei))
-    fresh_view(studio, *FRESH_VIEWS[0])
+    fresh_view(context, *FRESH_VIEWS[0])
     for key in ((1, "accept"), (3, "final")):
-        steps = drag(studio, panel.levels.sliders[key], [0.5 + 0.02 * i for i in range(15)])
+        steps = drag(context, panel.levels.sliders[key], [0.5 + 0.02 * i for i in range(15)])
         report(f"Slider step, level {key[0] + 1}", spread_text(steps))
     panel.reset_button.click()
-    wait_until(lambda: not studio.busy)
+    wait_until(lambda: not context.busy)
     panel.run_buttons["whole slide"].click()
-    run_s = wait_until(lambda: not studio.busy)
-    report("Whole slide from the panel", f"{run_s:.1f} s; estimated {studio.live.estimate_s:.1f} s")
+    run_s = wait_until(lambda: not context.busy)
+    report(
+        "Whole slide from the panel", f"{run_s:.1f} s; estimated {context.live.estimate_s:.1f} s"
+    )
     report("Our calls on the GUI thread", spread_text(gui_calls_s))
     largest = Path(sys.argv[1]) / "side-100352"
     (largest / "corrections.sqlite").unlink(missing_ok=True)
-    million_cells(viewer, studio, largest)
-    edits(viewer, studio)
-    one_level(viewer, studio, Path(sys.argv[1]))
+    million_cells(viewer, context, largest)
+    edits(viewer, context)
+    one_level(viewer, context, Path(sys.argv[1]))
     viewer.close()
 
 

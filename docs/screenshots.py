@@ -12,14 +12,14 @@ from qtpy.QtWidgets import QApplication, QScrollArea
 from napari_radhical import Case, Region, segment
 from napari_radhical.geometry import Box
 from napari_radhical.plugin.app import open_viewer
-from napari_radhical.plugin.reader import PLUGIN
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.io.reader import PLUGIN
 
 DATA, IMAGES = Path(os.environ["RADHICAL_DATA"]), Path(__file__).parent / "images"
 BIOPSY = DATA / "slides/breast_biopsy_40x.tif"
 viewer = open_viewer([BIOPSY])
 viewer.window.resize(1366, 768)
-studio = Studio.of(viewer)
+context = PluginContext.of(viewer)
 
 
 def settle():
@@ -27,7 +27,7 @@ def settle():
     while quiet_turns < 40:
         QApplication.processEvents()
         time.sleep(0.01)
-        quiet_turns = 0 if studio.busy else quiet_turns + 1
+        quiet_turns = 0 if context.busy else quiet_turns + 1
 
 
 def panel(name):
@@ -44,18 +44,18 @@ def shoot(name):
 
 
 def cascade():
-    studio.workspace.look_at(Box(7100, 9100, 8100, 10100))
+    context.workspace.look_at(Box(7100, 9100, 8100, 10100))
     shoot("cascade")
 
 
 def correct_and_tune(scratch):
     viewer.layers.clear()
-    studio.workspace.open(segment(BIOPSY, scratch).folder)
+    context.workspace.open(segment(BIOPSY, scratch).folder)
     correct = panel("Correct")
-    studio.workspace.look_at(Box(7300, 9300, 7900, 9900))
+    context.workspace.look_at(Box(7300, 9300, 7900, 9900))
     correct.tool_buttons["add"].click()
     correct.review_button.click()
-    studio.workspace.look_at(Box(7250, 9250, 7950, 9950))
+    context.workspace.look_at(Box(7250, 9250, 7950, 9950))
     shoot("correct")
 
     tuning = panel("Cascade")
@@ -65,15 +65,15 @@ def correct_and_tune(scratch):
     settle()
     tuning.findChild(QScrollArea).ensureWidgetVisible(tuning.auto_tune)
     shoot("tune")
-    studio.corrector.flush()
+    context.corrector.flush()
 
 
 def ihc():
     viewer.layers.clear()
-    session = studio.workspace.open(DATA / "slides/OS-2-ndpi.ome.tif")
-    studio.scorer.set_marker(session, "ki67")
+    state = context.workspace.open(DATA / "slides/OS-2-ndpi.ome.tif")
+    context.scorer.set_marker(state, "ki67")
     outline = [(60, 120), (2000, 150), (2130, 2050), (160, 1900)]
-    studio.regions.add(session, Region.from_outlines([outline]))
+    context.regions.add(state, Region.from_outlines([outline]))
     panel("IHC").run_button.click()
     shoot("ihc")
 

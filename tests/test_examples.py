@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from napari_radhical.slides.synthetic import Stain, draw_tissue
-from napari_radhical.training.fields import read_fields
+from napari_radhical.training.data.images import read_fields
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("src/**/*.md")]

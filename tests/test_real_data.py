@@ -17,8 +17,8 @@ from napari_radhical import (
 )
 from napari_radhical.geometry import Box
 from napari_radhical.report.model import Report
-from napari_radhical.training.fields import read_fields
-from napari_radhical.training.metrics import agreement
+from napari_radhical.training.data.images import read_fields
+from napari_radhical.training.evaluation.metrics import agreement
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_radhical.analysis.execution import Control
-    from napari_radhical.analysis.scoring import score
-    from napari_radhical.analysis.segmenting import segment
     from napari_radhical.cases.case import Case
     from napari_radhical.cases.running import score_case
     from napari_radhical.cases.storage import open_case, save_case
@@ -15,6 +12,9 @@ if TYPE_CHECKING:
     from napari_radhical.ihc.classifier import TumourClassifier
     from napari_radhical.ihc.settings import Cutoffs, ScoreSettings, Stains
     from napari_radhical.networks.model import load_model
+    from napari_radhical.pipeline.control import Control
+    from napari_radhical.pipeline.scoring import score
+    from napari_radhical.pipeline.segmenting import segment
     from napari_radhical.report.files import write_report
     from napari_radhical.results.result import Result, open_result
     from napari_radhical.settings import Settings, Thresholds
@@ -63,11 +63,11 @@ _MODULES = {
     "slides_at": "slides.formats",
     "open_slide": "slides.opening",
     "read_region": "slides.regions",
-    "score": "analysis.scoring",
+    "score": "pipeline.scoring",
     "Cutoffs": "ihc.settings",
     "ScoreSettings": "ihc.settings",
     "Stains": "ihc.settings",
-    "Control": "analysis.execution",
+    "Control": "pipeline.control",
     "subtype": "cases.typed",
     "Case": "cases.case",
     "score_case": "cases.running",
@@ -75,7 +75,7 @@ _MODULES = {
     "save_case": "cases.storage",
     "write_report": "report.files",
     "TumourClassifier": "ihc.classifier",
-    "segment": "analysis.segmenting",
+    "segment": "pipeline.segmenting",
 }
 
 

@@ -5,25 +5,25 @@ contributions:
   commands:
     - id: napari-radhical.read
       title: Open a slide, a result, a case or annotations
-      python_name: napari_radhical.plugin.reader:get_reader
+      python_name: napari_radhical.plugin.io.reader:get_reader
     - id: napari-radhical.write_geojson
       title: Write cells for QuPath
-      python_name: napari_radhical.plugin.writer:write_layer
+      python_name: napari_radhical.plugin.io.writer:write_layer
     - id: napari-radhical.write_labels
       title: Write a label pyramid
-      python_name: napari_radhical.plugin.writer:write_layer
+      python_name: napari_radhical.plugin.io.writer:write_layer
     - id: napari-radhical.write_csv
       title: Write cells as CSV
-      python_name: napari_radhical.plugin.writer:write_layer
+      python_name: napari_radhical.plugin.io.writer:write_layer
     - id: napari-radhical.write_parquet
       title: Write cells as Parquet
-      python_name: napari_radhical.plugin.writer:write_layer
+      python_name: napari_radhical.plugin.io.writer:write_layer
     - id: napari-radhical.sample_he
       title: Synthetic H&E slide
-      python_name: napari_radhical.plugin.samples:synthetic_he
+      python_name: napari_radhical.plugin.io.samples:synthetic_he
     - id: napari-radhical.sample_case
       title: Synthetic four-marker case
-      python_name: napari_radhical.plugin.samples:synthetic_case
+      python_name: napari_radhical.plugin.io.samples:synthetic_case
     - id: napari-radhical.cascade
       title: Find nuclei
       python_name: napari_radhical.plugin.panels.cascade:CascadePanel

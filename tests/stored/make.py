@@ -16,7 +16,7 @@ from napari_radhical.corrections.edits import Corrections, Drawn, Edit, anchors_
 from napari_radhical.geometry import Box
 from napari_radhical.networks.card import DenseSpec, RefinerSpec
 from napari_radhical.slides.synthetic import Stain, draw_tissue
-from napari_radhical.training.fields import Field
+from napari_radhical.training.data.images import AnnotatedImage
 from napari_radhical.training.loop import train
 from napari_radhical.training.recipe import Recipe
 
@@ -30,8 +30,8 @@ with tempfile.TemporaryDirectory() as scratch:
     region = radhical.Region.from_outlines([[(0, 0), (170, 0), (170, 144), (0, 144)]])
     result = radhical.score(slide, "ki67", mpp=0.5, region=region)
     edits = (
-        Edit(title="Delete", removed=anchors_of(result.columns, [0], 0.5)),
-        Edit(title="Mark", marked=anchors_of(result.columns, [1], 0.5), mark=("excluded", "yes")),
+        Edit(title="Delete", removed=anchors_of(result.nuclei, [0], 0.5)),
+        Edit(title="Mark", marked=anchors_of(result.nuclei, [1], 0.5), mark=("excluded", "yes")),
         Edit(title="Add", drawn=(Drawn(runs=[(row, 22, 27) for row in range(4)]),)),
         Edit(title="Review", reviewed=Box(0, 0, 20, 20)),
     )
@@ -59,7 +59,7 @@ with tempfile.TemporaryDirectory() as scratch:
     )
     recipe = Recipe(levels=levels, steps=250, mosaic_side=1, learning_rate=0.02)
     train(
-        [Field("a", "drawn", drawn.rgb, drawn.labels, 0.5)],
+        [AnnotatedImage("a", "drawn", drawn.rgb, drawn.labels, 0.5)],
         model := folder / "model.safetensors",
         recipe,
     )

@@ -12,20 +12,20 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from napari_radhical.cascade import arrays
-from napari_radhical.cascade.answers import Memo, Question, ask
-from napari_radhical.cascade.arrays import Array, nonzero, to_host
+from napari_radhical.arrays import Array, first_child, nonzero, to_host
+from napari_radhical.cascade import transfers
 from napari_radhical.cascade.batches import batch_for, halve
+from napari_radhical.cascade.inference import LevelRequest, Memo, ask
 from napari_radhical.cascade.levels import Cascade
-from napari_radhical.cascade.outlines import Outlines
-from napari_radhical.cascade.pixels import Pixels, first_child
-from napari_radhical.cascade.routing import Beliefs, least_useful_logit, route
-from napari_radhical.cascade.voting import REACH_UM, Ballots
+from napari_radhical.cascade.pixels import Pixels
+from napari_radhical.cascade.routing import Probabilities, least_useful_logit, route
+from napari_radhical.cascade.voting import REACH_UM, CentreVotes
+from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.geometry import Box, Indices
 from napari_radhical.settings import Thresholds
 
 # Sees each block of answers: level, rows, columns, probabilities.
-Observer = Callable[[int, Indices, Indices, Beliefs], None]
+Observer = Callable[[int, Indices, Indices, Probabilities], None]
 _ROOT_PX = 8
 
 
@@ -34,7 +34,7 @@ class Collector(Protocol):
 
     def cast(self, level: int, pixels: Pixels, doubled_share: Array) -> None: ...
 
-    def nuclei_centred_in(self, tile: Box, least_confidence: float) -> Outlines: ...
+    def nuclei_centred_in(self, tile: Box, least_confidence: float) -> RunLengthMasks: ...
 
 
 @dataclass
@@ -65,16 +65,16 @@ class TileRun:
         """Run only the first `depth` levels, for the observer's sake."""
         self._run(depth, False)
 
-    def nuclei(self) -> Outlines:
+    def nuclei(self) -> RunLengthMasks:
         """In level-0 pixels. They are whole, even where they reach out of the tile."""
         return self._run(len(self.cascade.levels), True)
 
-    def _run(self, depth: int, wants_nuclei: bool) -> Outlines:
+    def _run(self, depth: int, wants_nuclei: bool) -> RunLengthMasks:
         device = self.cascade.model.device
         while True:
             self._batch = batch_for(device)
             try:
-                with torch.inference_mode(), arrays.own_stream(device):
+                with torch.inference_mode(), transfers.own_stream(device):
                     return self._attempt(depth, self._collector() if wants_nuclei else None)
             except torch.OutOfMemoryError:
                 pass  # Halved below, once the traceback has let go of its tensors.
@@ -87,24 +87,24 @@ class TileRun:
 
     def _collector(self) -> Collector:
         if self._has_votes:
-            return Ballots(self.cascade, self.window)
+            return CentreVotes(self.cascade, self.window)
         from napari_radhical.cascade.splitting import Splitter  # scikit-image loads slowly.
 
         return Splitter(self.cascade, self.window)
 
-    def _attempt(self, depth: int, collector: Collector | None) -> Outlines:
+    def _attempt(self, depth: int, collector: Collector | None) -> RunLengthMasks:
         device = self.cascade.model.device
         roots = self.window.scaled(1 / self._ratio(0))
         y, x = np.indices(roots.shape, np.int32).reshape(2, -1)
         places: list[Array] = [y + roots.top, x + roots.left]
-        if self._has_votes and arrays.keeps_pixels(device):
-            places = [arrays.upload(at, device) for at in places]
+        if self._has_votes and transfers.keeps_pixels(device):
+            places = [transfers.upload(at, device) for at in places]
         counts: list[Any] = [0] * len(self.cascade.levels)  # on a GPU, read only at the end
         everything = Pixels(places[0], places[1], torch.empty(0, device=device))
         self._descend(0, everything, roots, depth, collector, counts)
         self.computed_px = [int(count) for count in counts]
         if collector is None:
-            return Outlines.empty()
+            return RunLengthMasks.empty()
         return collector.nuclei_centred_in(self.tile, self.thresholds.confidence)
 
     def _descend(
@@ -124,21 +124,24 @@ class TileRun:
         counts[index] += _children_in(cascade.box_at(self.tile, index), parents, ratio)
         floor = -math.inf if self.observe else least_useful_logit(self.thresholds, index, is_last)
         at_slide_edge = window.bottom == level.bounds.bottom or window.right == level.bounds.right
-        question = Question(
+        request = LevelRequest(
             level, parents, ratio, window, self._batch, self.memo, floor, tile_window
         )
-        for box, pixels in ask(question):
+        for box, pixels in ask(request):
             self.check()
             if at_slide_edge:
                 pixels = pixels.take(nonzero(level.bounds.holds(pixels.y, pixels.x)))
-            beliefs = pixels.beliefs(level.has_boundary_class)
+            probabilities = pixels.probabilities(level.has_boundary_class)
             if self.observe:
                 self.observe(
-                    index, to_host(pixels.y), to_host(pixels.x), Beliefs(*map(to_host, beliefs))
+                    index,
+                    to_host(pixels.y),
+                    to_host(pixels.x),
+                    Probabilities(*map(to_host, probabilities)),
                 )
-            accepted, undecided = route(beliefs, self.thresholds, index, is_last)
+            accepted, undecided = route(probabilities, self.thresholds, index, is_last)
             if collector and len(voters := nonzero(accepted)):
-                collector.cast(index, pixels.take(voters), beliefs.doubled_share[voters])
+                collector.cast(index, pixels.take(voters), probabilities.doubled_share[voters])
             if index + 1 < depth and len(open_ones := nonzero(undecided)):
                 self._descend(index + 1, pixels.take(open_ones), box, depth, collector, counts)
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_radhical.cascade.arrays import Array
-from napari_radhical.cascade.pixels import first_child
+from napari_radhical.arrays import Array, first_child
 from napari_radhical.cascade.slices import ClassMap
 from napari_radhical.errors import PixelSizeError
 from napari_radhical.geometry import Box

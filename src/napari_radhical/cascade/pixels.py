@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from napari_radhical.cascade.arrays import Array, arange, beside, cast, namespace, nonzero, upload
-from napari_radhical.cascade.routing import CERTAIN, Beliefs
+from napari_radhical.arrays import Array, arange, cast, first_child, namespace, nonzero
+from napari_radhical.cascade.routing import CERTAIN, Probabilities
+from napari_radhical.cascade.transfers import beside, upload
 from napari_radhical.networks.outputs import ALL, SOME, VOTE
 
 
@@ -22,22 +23,15 @@ class Pixels(NamedTuple):
         rows = self.outputs.index_select(0, upload(index, self.outputs.device))
         return Pixels(self.y[index], self.x[index], rows)
 
-    def beliefs(self, has_boundary_class: bool) -> Beliefs:
+    def probabilities(self, has_boundary_class: bool) -> Probabilities:
         some = self.outputs[:, SOME].to(torch.float32, copy=True).sigmoid_().mul_(CERTAIN)
         nucleus = some
         if has_boundary_class:
             nucleus = self.outputs[:, ALL].to(torch.float32, copy=True).sigmoid_().mul_(some)
-        return Beliefs(*(cast(beside(self.y, p + 0.5), "uint8") for p in (nucleus, some)))
+        return Probabilities(*(cast(beside(self.y, p + 0.5), "uint8") for p in (nucleus, some)))
 
     def votes(self) -> Array:
         return beside(self.y, self.outputs[:, VOTE].float())
-
-
-def first_child(index: Array, ratio: float) -> Array:
-    """On a grid `ratio` times finer, the first pixel whose centre is in or past pixel `index`."""
-    if ratio == int(ratio):
-        return index * int(ratio)
-    return cast(namespace(index).ceil(cast(index, "float64") * ratio - 0.5), "int32")
 
 
 def parent(index: Array, ratio: float) -> Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.cascade.arrays import Array, cast
+from napari_radhical.arrays import Array, cast
 from napari_radhical.settings import Thresholds
 
 Bytes = NDArray[np.uint8]
@@ -17,14 +17,14 @@ Mask = NDArray[np.bool_]
 CERTAIN = 255
 
 
-class Beliefs(NamedTuple):
+class Probabilities(NamedTuple):
     nucleus: Bytes  # p: all of the pixel is nucleus
-    some: Bytes  # p + c: at least a part of it is
+    foreground: Bytes  # p + c: at least a part of it is
 
     @property
     def doubled_share(self) -> Array:
         """Twice p + c / 2, the share of the pixel that is nucleus if a boundary is half."""
-        return cast(self.nucleus, "int16") + self.some
+        return cast(self.nucleus, "int16") + self.foreground
 
 
 def least_useful_logit(thresholds: Thresholds, level: int, is_last: bool) -> float:
@@ -34,11 +34,13 @@ def least_useful_logit(thresholds: Thresholds, level: int, is_last: bool) -> flo
     return math.log(least / (1 - least)) if least > 0 else -math.inf
 
 
-def route(beliefs: Beliefs, thresholds: Thresholds, level: int, is_last: bool) -> tuple[Mask, Mask]:
+def route(
+    probabilities: Probabilities, thresholds: Thresholds, level: int, is_last: bool
+) -> tuple[Mask, Mask]:
     """Which pixels are accepted, and which are passed on. The others are rejected."""
     if is_last:
-        accepted = beliefs.doubled_share > int(thresholds.final * 2 * CERTAIN)
+        accepted = probabilities.doubled_share > int(thresholds.final * 2 * CERTAIN)
         return accepted, accepted & False
     gate = thresholds.gates[level]
-    accepted = beliefs.nucleus > int(gate.accept * CERTAIN)
-    return accepted, ~accepted & (beliefs.some >= math.ceil(gate.reject * CERTAIN))
+    accepted = probabilities.nucleus > int(gate.accept * CERTAIN)
+    return accepted, ~accepted & (probabilities.foreground >= math.ceil(gate.reject * CERTAIN))

@@ -9,10 +9,10 @@ from skimage.morphology import local_maxima, reconstruction
 from skimage.segmentation import watershed
 
 from napari_radhical.cascade.levels import Cascade
-from napari_radhical.cascade.outlines import Outlines
 from napari_radhical.cascade.pixels import Pixels
 from napari_radhical.cascade.routing import CERTAIN
-from napari_radhical.cascade.tidying import SMALLEST_NUCLEUS_UM2, fill_holes, keep_largest_parts
+from napari_radhical.cells.masks import RunLengthMasks
+from napari_radhical.cells.tidying import SMALLEST_NUCLEUS_UM2, fill_holes, keep_largest_parts
 from napari_radhical.geometry import Box, expand_ranges
 
 _SHALLOWEST_WAIST_UM = 0.4
@@ -20,7 +20,7 @@ _SPECK_UM = 0.5
 
 
 class Splitter:
-    """Takes the place of `Ballots`. A tile owns the nuclei whose centroids lie in it."""
+    """Takes the place of `CentreVotes`. A tile owns the nuclei whose centroids lie in it."""
 
     def __init__(self, cascade: Cascade, window: Box) -> None:
         self._cascade, self._last = cascade, len(cascade.levels) - 1
@@ -34,17 +34,19 @@ class Splitter:
             for at, size in ((y, self._window.bottom), (x, self._window.right))
         )
         owner = np.repeat(np.arange(len(y), dtype=np.int32), bottom - top)
-        pieces = Outlines(owner, expand_ranges(top, bottom - top), left[owner], right[owner])
+        pieces = RunLengthMasks(owner, expand_ranges(top, bottom - top), left[owner], right[owner])
         pieces.paint(self._shares, self._window, doubled_share, 1)
 
-    def nuclei_centred_in(self, tile: Box, least_confidence: float) -> Outlines:
+    def nuclei_centred_in(self, tile: Box, least_confidence: float) -> RunLengthMasks:
         grid = self._cascade.levels[-1]
         if not self._shares.any():
-            return Outlines.empty()
+            return RunLengthMasks.empty()
         labels = _separate(self._shares > 0, grid.mpp)
         area, belief = (np.bincount(labels.ravel(), w)[1:] for w in (None, self._shares.ravel()))
         confidence = (belief[area > 0] / area[area > 0] / (2 * CERTAIN)).round(3).astype(np.float32)
-        found = fill_holes(keep_largest_parts(Outlines.from_labels(labels).moved(self._window)))
+        found = fill_holes(
+            keep_largest_parts(RunLengthMasks.from_labels(labels).moved(self._window))
+        )
         if not len(found):
             return found
         shapes = found.measure(grid.mpp)

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.cascade.arrays import Array, add_at, beside, cast, namespace, nonzero, to_host
+from napari_radhical.arrays import Array, add_at, cast, namespace, nonzero, to_host
 from napari_radhical.cascade.levels import Cascade
-from napari_radhical.cascade.outlines import Outlines
 from napari_radhical.cascade.pixels import Pixels
 from napari_radhical.cascade.routing import CERTAIN
-from napari_radhical.cascade.tidying import (
+from napari_radhical.cascade.transfers import beside
+from napari_radhical.cells.masks import RunLengthMasks
+from napari_radhical.cells.tidying import (
     SMALLEST_NUCLEUS_UM2,
     fill_holes,
     is_sliver,
@@ -39,7 +40,7 @@ _SMOOTHING_GAIN = 16
 _EDGE = 8  # of empty cells around the votes
 
 
-class Ballots:
+class CentreVotes:
     """The accepted pixels of a window, as squares of the last level, and where they voted."""
 
     def __init__(self, cascade: Cascade, window: Box) -> None:
@@ -66,9 +67,9 @@ class Ballots:
             cell = cell * self._cells.shape[1] + voted.clip(0, last) - self._cells[axis]
         self._cast.setdefault(level, []).append((*starts, cell, doubled_share))
 
-    def nuclei_centred_in(self, tile: Box, least_confidence: float) -> Outlines:
+    def nuclei_centred_in(self, tile: Box, least_confidence: float) -> RunLengthMasks:
         if not self._cast:
-            return Outlines.empty()
+            return RunLengthMasks.empty()
         xp = namespace(next(iter(self._cast.values()))[0][0])
         voters: list[tuple[Any, ...]] = [
             (self._side_px(level), *map(xp.concatenate, zip(*parts, strict=True)))

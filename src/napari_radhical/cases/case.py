@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 
-from napari_radhical.analysis.jobs import found_with
 from napari_radhical.clinical.findings import ControlState, Finding
 from napari_radhical.clinical.her2 import Her2Score, Ish
 from napari_radhical.clinical.markers import MARKER_NAMES, Marker
@@ -13,6 +12,7 @@ from napari_radhical.clinical.subtypes import Rules
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import Cutoffs, ScoreSettings, Stains
+from napari_radhical.pipeline.jobs import found_with
 from napari_radhical.results.result import Result
 from napari_radhical.slides.formats import name_without_suffixes, slides_at
 from napari_radhical.slides.opening import open_slide

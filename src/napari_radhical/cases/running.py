@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_radhical.analysis.execution import Control
-from napari_radhical.analysis.scoring import score_again
 from napari_radhical.cases.case import Case, CaseImage
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import CancelledError, RadhicalError
 from napari_radhical.ihc.settings import ScoreSettings
+from napari_radhical.pipeline.control import Control
+from napari_radhical.pipeline.scoring import score_again
 from napari_radhical.results.result import Result
 from napari_radhical.slides.opening import open_slide
 

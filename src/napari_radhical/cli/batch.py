@@ -12,9 +12,10 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from napari_radhical.analysis.execution import Control, Progress, worker_count
 from napari_radhical.cli.progress import new_bars
 from napari_radhical.errors import CancelledError, RadhicalError
+from napari_radhical.pipeline.control import Control, Progress
+from napari_radhical.pipeline.execution import worker_count
 
 _AT_ONCE_ON_A_CLUSTER = 4  # So that workers go on with the next slide while one is being stored.
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import typer
 
-from napari_radhical.analysis.cluster import connected
-from napari_radhical.analysis.execution import Control
 from napari_radhical.cli.batch import Batch, Item, Outcome
 from napari_radhical.clinical.assessment import Assessment, unread_text
 from napari_radhical.errors import RadhicalError
+from napari_radhical.pipeline.cluster import connected
+from napari_radhical.pipeline.control import Control
 from napari_radhical.results.exports import EXPORT_FILES
 from napari_radhical.results.result import Result
 from napari_radhical.slides.annotations import Origin

@@ -16,7 +16,7 @@ from napari_radhical.training import recipe as recipes
 from napari_radhical.training.recipe import FINE_TUNING, Recipe, Selection, Stain
 
 if TYPE_CHECKING:
-    from napari_radhical.training.fields import Field
+    from napari_radhical.training.data.images import AnnotatedImage
 
 Folders = Annotated[
     list[Path],
@@ -101,7 +101,7 @@ def train(
         if folds:
             from napari_radhical.cli.figures import print_figures
             from napari_radhical.ihc.settings import ScoreSettings
-            from napari_radhical.training.folds import cross_validate, held_out_by_fold
+            from napari_radhical.training.evaluation.folds import cross_validate, held_out_by_fold
 
             figures = cross_validate(
                 fields,
@@ -138,12 +138,12 @@ def tune(
     device: options.Device = DEFAULTS.device,
 ) -> None:
     """Search for the fastest thresholds; write a copy of the model that has them, and a figure."""
-    from napari_radhical.analysis.execution import Control
     from napari_radhical.cli.progress import progress_bar
     from napari_radhical.networks.model import load_model, save_model
+    from napari_radhical.pipeline.control import Control
     from napari_radhical.training.curves import draw_curves
+    from napari_radhical.training.evaluation.restained import restained_fields
     from napari_radhical.training.fine_tuning import is_reviewed
-    from napari_radhical.training.restained import restained_fields
     from napari_radhical.training.tuning import Tuner
 
     _require_new(out)
@@ -191,7 +191,7 @@ def evaluate(
     from napari_radhical.cli.figures import print_figures
     from napari_radhical.cli.progress import progress_bar
     from napari_radhical.ihc.settings import ScoreSettings
-    from napari_radhical.training.evaluation import evaluate_folder
+    from napari_radhical.training.evaluation.judging import evaluate_folder
 
     chosen = model or ("ihc" if marker or restain else "he")
     settings = ScoreSettings(model=chosen, preset=preset, naive=naive, device=device)
@@ -222,9 +222,9 @@ def _read(
     split: Literal["train", "validation"],
     mpp: float | None,
     membrane: int | None,
-) -> "list[Field]":
+) -> "list[AnnotatedImage]":
     from napari_radhical.results.result import SUMMARY_FILE
-    from napari_radhical.training.fields import read_fields
+    from napari_radhical.training.data.images import read_fields
     from napari_radhical.training.fine_tuning import read_corrected_fields
 
     results = [folder for folder in folders if (folder / SUMMARY_FILE).is_file()]

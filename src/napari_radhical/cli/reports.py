@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_radhical.analysis.cluster import connected
-from napari_radhical.analysis.execution import Control
 from napari_radhical.cases.case import Case
 from napari_radhical.cases.cohort import CohortCase, read_cohort
 from napari_radhical.cases.running import score_case
@@ -17,6 +15,8 @@ from napari_radhical.clinical.assessment import unread_text
 from napari_radhical.clinical.markers import MARKER_NAMES
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import explained_write_errors
+from napari_radhical.pipeline.cluster import connected
+from napari_radhical.pipeline.control import Control
 from napari_radhical.report.files import write_report
 from napari_radhical.report.model import Report
 from napari_radhical.slides.annotations import Origin

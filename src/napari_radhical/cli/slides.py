@@ -56,7 +56,7 @@ def segment(
     export: options.Export = "",
 ) -> None:
     """Find the nuclei of each input."""
-    from napari_radhical.analysis import segmenting
+    from napari_radhical.pipeline import segmenting
     from napari_radhical.slides.regions import read_region
 
     settings = Settings(
@@ -86,7 +86,7 @@ def score(
     export: options.Export = "",
 ) -> None:
     """Grade the cells of each input, and give the marker's clinical score."""
-    from napari_radhical.analysis import scoring
+    from napari_radhical.pipeline import scoring
     from napari_radhical.slides.regions import read_tumour_region
 
     settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
@@ -106,8 +106,8 @@ def _run(
     scheduler: str | None,
     export: str,
 ) -> None:
-    from napari_radhical.analysis.detections import Detections
     from napari_radhical.cli.inputs import analyse_inputs
+    from napari_radhical.pipeline.detections import Detections
     from napari_radhical.slides.formats import slides_at
     from napari_radhical.slides.opening import open_slide
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from napari_radhical.cascade.outlines import Outlines
+from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.geometry import Box
 from napari_radhical.settings import Frozen
 
@@ -47,11 +47,11 @@ class Drawn(Frozen):
     measured: dict[str, tuple[float | None, ...]] = Field(default_factory=dict)
 
 
-def outlines_of(drawn: list[Drawn]) -> Outlines:
+def outlines_of(drawn: list[Drawn]) -> RunLengthMasks:
     if not drawn:
-        return Outlines.empty()
+        return RunLengthMasks.empty()
     owner = np.repeat(np.arange(len(drawn), dtype=np.int32), [len(one.runs) for one in drawn])
-    return Outlines(owner, *np.array([run for one in drawn for run in one.runs], np.int32).T)
+    return RunLengthMasks(owner, *np.array([run for one in drawn for run in one.runs], np.int32).T)
 
 
 class Edit(Frozen):

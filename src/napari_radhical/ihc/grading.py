@@ -6,9 +6,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.cascade.outlines import Columns
+from napari_radhical.cells.masks import Columns
 from napari_radhical.clinical.markers import Marker
-from napari_radhical.ihc.classes import INTENSE, NEGATIVE
 from napari_radhical.ihc.membranes import RIDGE_STEPS_PER_OD, SECTORS
 from napari_radhical.ihc.settings import DARKEST_DAB_OD, Cutoffs, Stains
 from napari_radhical.ihc.stains import Floats, unmix, white_density
@@ -16,6 +15,9 @@ from napari_radhical.ihc.stains import Floats, unmix, white_density
 Grades = NDArray[np.uint8]
 # Grades index `CLASSES[marker]`. This one is for a cell that could not be measured.
 UNMEASURED = 5
+# In the columns `network_class` and `network_intensity`, 0 means that no network was asked.
+NEGATIVE = 1
+FAINT, INTENSE = 1, 2
 _BLACK_OD = 1.3
 _CLEAR_OD = 0.15  # summed over R, G and B
 _NUCLEAR_CONTRAST, _BROWN_RATIO, _OPAQUE_OD = 1.25, 1.5, 0.6

@@ -9,8 +9,8 @@ from qtpy.QtCore import QCoreApplication
 
 from napari_radhical.cases.storage import open_case
 from napari_radhical.errors import RadhicalError
-from napari_radhical.plugin.reader import PLUGIN, is_annotations, is_case, is_result
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.io.reader import PLUGIN, is_annotations, is_case, is_result
 from napari_radhical.results.result import open_result
 from napari_radhical.slides.opening import open_slide
 
@@ -30,14 +30,14 @@ def open_viewer(paths: list[Path], mpp: float | None = None) -> Any:
     docked = {n: viewer.window.add_plugin_dock_widget(PLUGIN, n, tabify=True) for n in PANELS}
     for name, (dock, _) in docked.items():
         dock.setWindowTitle(name)  # With the plugin's name added, four tabs would not fit.
-    workspace = Studio.of(viewer).workspace
+    workspace = PluginContext.of(viewer).workspace
     gc.freeze()  # Or each full collection would spend 0.2 s on the libraries' objects.
     QCoreApplication.processEvents()  # The canvas needs its final size to fit the slide.
     for path in shown:
         workspace.open(path, mpp)
     if annotations:
-        workspace.reported(Studio.of(viewer).importer.load)(*annotations)
-    docked["IHC" if workspace.session and workspace.session.marker else "Cascade"][0].raise_()
+        workspace.reported(PluginContext.of(viewer).importer.load)(*annotations)
+    docked["IHC" if workspace.current and workspace.current.marker else "Cascade"][0].raise_()
     if cases:
         docked["Case"][1].take(cases[0])
     elif not paths:

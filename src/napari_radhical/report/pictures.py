@@ -82,7 +82,7 @@ def _field(slide: Slide, image: CaseImage, scoring: Scoring) -> Rgb:
 
     rgb = np.asarray(cv2.resize(slide.read(box), (_FIELD_PX,) * 2, interpolation=cv2.INTER_AREA))
     pick = ((np.arange(_FIELD_PX) + 0.5) * side / _FIELD_PX).astype(int)
-    ids = image.result.columns.ids(box)[np.ix_(pick, pick)]
+    ids = image.result.nuclei.ids(box)[np.ix_(pick, pick)]
     is_edge = cv2.erode(ids.astype(np.float32), np.ones((4, 4))) != cv2.dilate(
         ids.astype(np.float32), np.ones((2, 2))
     )

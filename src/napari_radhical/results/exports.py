@@ -37,7 +37,7 @@ def write_label_tiff(result: Result, path: Path) -> None:
 
     def encoded_tiles(downsample: int) -> Iterator[bytes]:
         for box in result.bounds.scaled(1 / downsample).tiles(side, side):
-            if result.columns.may_touch(box.scaled(downsample)):
+            if result.nuclei.may_touch(box.scaled(downsample)):
                 labels = result.labels(box, downsample)
                 if labels.any():
                     yield bytes(imagecodecs.deflate_encode(labels.tobytes(), 1))

@@ -14,8 +14,8 @@ from PIL import ImageColor
 from shapely import affinity
 from shapely.geometry import mapping
 
-from napari_radhical.cascade.outlines import Outlines
-from napari_radhical.cascade.polygons import trace
+from napari_radhical.cells.masks import RunLengthMasks
+from napari_radhical.cells.polygons import trace
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.palette import EXCLUDED, HOTSPOT, INCLUDED, NUCLEUS, grade_colours
 from napari_radhical.results.result import Result
@@ -74,7 +74,7 @@ def _features(result: Result, shift: NDArray[np.int64]) -> Iterator[bytes]:
         yield _dumps({"type": "Feature", "geometry": geometry, "properties": properties}).encode()
     codes, classes = _cell_classes(result)
     for rows, outlines in result.outlines():
-        columns = {n: result.columns[n][rows] for n in _MEASUREMENTS if n in result.columns}
+        columns = {n: result.nuclei[n][rows] for n in _MEASUREMENTS if n in result.nuclei}
         if scoring := result.scoring:
             span = slice(rows[0], rows[-1] + 1)
             measured = scoring.grader.measurements(scoring.cutoffs, span)
@@ -121,7 +121,7 @@ def _cell_classes(result: Result) -> tuple[NDArray[np.integer], pa.Array]:
             for g in range(max(colours) + 1)
         ]
     else:
-        codes = result.columns.get("imported_class", np.zeros(result.columns.count, np.uint8))
+        codes = result.nuclei.get("imported_class", np.zeros(result.nuclei.count, np.uint8))
         given = result.summary.get("imported_classes", [""])
         classes = [_classification(name or "Nucleus", NUCLEUS) for name in given]
     return codes, pa.array([_dumps(classification) for classification in classes])
@@ -137,7 +137,7 @@ def _measurement(name: str, values: NDArray[Any]) -> pa.Array:
     return pc.binary_join_element_wise(_dumps(name), numbers.cast(pa.string()), ":")
 
 
-def _geometries(outlines: Outlines, shift: NDArray[np.int64]) -> pa.Array:
+def _geometries(outlines: RunLengthMasks, shift: NDArray[np.int64]) -> pa.Array:
     rings = trace(outlines)
     rings = rings._replace(xy=rings.xy + shift)
     points = _joined(*(pa.array(axis).cast(pa.string()) for axis in rings.xy.T), between=",")

@@ -12,10 +12,10 @@ from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
 from napari_radhical.ihc.settings import Stains
 from napari_radhical.ihc.stains import Floats
 from napari_radhical.ihc.tumour import FEWEST_MARKS, Neighbourhoods, fit_classifier, is_tumour
-from napari_radhical.results.cells import Cells
+from napari_radhical.results.nuclei import Nuclei
 
 
-def grader_of(cells: Cells, marker: Marker, stains: Stains) -> Grader:
+def grader_of(cells: Nuclei, marker: Marker, stains: Stains) -> Grader:
     store = cells.store
     model = store.latest(
         "grader", (marker, stains), lambda: grader_for(marker, store.columns, stains)
@@ -25,7 +25,7 @@ def grader_of(cells: Cells, marker: Marker, stains: Stains) -> Grader:
     return JoinedGrader(model, grader_for(marker, cells.drawn_columns, stains))
 
 
-def tumour_features(cells: Cells, stains: Stains, bounds: Box) -> tuple[Floats, Floats]:
+def tumour_features(cells: Nuclei, stains: Stains, bounds: Box) -> tuple[Floats, Floats]:
     """Of the model's nuclei, computed once, and of the drawn ones."""
 
     def compute() -> tuple[Neighbourhoods, Floats]:
@@ -36,7 +36,7 @@ def tumour_features(cells: Cells, stains: Stains, bounds: Box) -> tuple[Floats, 
     return features, around.features(cells.drawn_columns)
 
 
-def classifier_from_marks(cells: Cells, stains: Stains, bounds: Box) -> TumourClassifier | None:
+def classifier_from_marks(cells: Nuclei, stains: Stains, bounds: Box) -> TumourClassifier | None:
     """None until enough cells are marked each way."""
     marks = cells.marks("tumour")
     if any(len(marks.get(value, ())) < FEWEST_MARKS for value in ("yes", "no")):
@@ -50,7 +50,7 @@ def classifier_from_marks(cells: Cells, stains: Stains, bounds: Box) -> TumourCl
 
 
 def verdicts(
-    cells: Cells, marker: Marker, stains: Stains, bounds: Box, classifier: TumourClassifier | None
+    cells: Nuclei, marker: Marker, stains: Stains, bounds: Box, classifier: TumourClassifier | None
 ) -> NDArray[np.uint8] | None:
     """Per cell: the grade that a person gave it, `LEFT_OUT`, or `AS_MEASURED`."""
     if not (cells.corrections.edits or classifier):

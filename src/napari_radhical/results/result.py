@@ -12,7 +12,7 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
-from napari_radhical.cascade.outlines import Outlines
+from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.clinical.assessment import basis_of
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.corrections.edits import Corrections
@@ -23,8 +23,8 @@ from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import Cutoffs, Stains
-from napari_radhical.results.cells import Cells
 from napari_radhical.results.grading import classifier_from_marks, grader_of, verdicts
+from napari_radhical.results.nuclei import Nuclei
 from napari_radhical.results.store import Store
 from napari_radhical.results.tables import to_names, to_table
 from napari_radhical.slides.annotations import Origin
@@ -67,19 +67,19 @@ class Result:
         return Region.from_geojson(self.summary["region"] or [])
 
     @cached_property
-    def columns(self) -> Cells:
-        return Cells(self.store, self.corrections, self.mpp)
+    def nuclei(self) -> Nuclei:
+        return Nuclei(self.store, self.corrections, self.mpp)
 
     @cached_property
     def in_region(self) -> NDArray[np.bool_]:
-        """Per row of `columns`. Whole tiles are stored, so some lie outside a region."""
+        """Per row of `nuclei`. Whole tiles are stored, so some lie outside a region."""
         if not self.summary["region"]:
-            return self.columns.present
-        model, drawn = self.store.columns, self.columns.drawn_columns
+            return self.nuclei.present
+        model, drawn = self.store.columns, self.nuclei.drawn_columns
         inside = self.store.latest(
             "inside", self.summary["region"], lambda: self.region.holds(model["x"], model["y"])
         )
-        return np.append(inside, self.region.holds(drawn["x"], drawn["y"])) & self.columns.present
+        return np.append(inside, self.region.holds(drawn["x"], drawn["y"])) & self.nuclei.present
 
     @property
     def is_imported(self) -> bool:
@@ -97,12 +97,12 @@ class Result:
     def unread_mm2(self) -> float:
         return sum(box.area for box in self.unread) * (self.mpp / 1000) ** 2
 
-    def outlines(self) -> Iterator[tuple[NDArray[np.intp], Outlines]]:
-        """The nuclei that count, with their rows of `columns`, some thousands at a time."""
+    def outlines(self) -> Iterator[tuple[NDArray[np.intp], RunLengthMasks]]:
+        """The nuclei that count, with their rows of `nuclei`, some thousands at a time."""
         for tile, rows in self.store.rows_near(self.bounds):
             if (wanted := self.in_region[rows]).any():
                 yield np.flatnonzero(wanted) + rows.start, self.store.outlines(tile).only(wanted)
-        ids, drawn = self.columns.drawn_outlines
+        ids, drawn = self.nuclei.drawn_outlines
         if (wanted := self.in_region[ids - 1]).any():
             yield ids[wanted].astype(np.intp) - 1, drawn.only(wanted)
 
@@ -112,7 +112,7 @@ class Result:
         return self.table()
 
     def table(self, for_spreadsheets: bool = False) -> pa.Table:
-        columns = {name: v for name, v in self.columns.items() if v.ndim == 1}
+        columns = {name: v for name, v in self.nuclei.items() if v.ndim == 1}
         if scoring := self.scoring:
             measured = scoring.grader.measurements(scoring.cutoffs)
             columns |= {name: values.round(4) for name, values in measured.items()}
@@ -141,14 +141,14 @@ class Result:
         marker, classifier = summary["marker"], self.classifier
         return Scoring(
             marker,
-            self.columns,
-            grader_of(self.columns, marker, self.stains),
+            self.nuclei,
+            grader_of(self.nuclei, marker, self.stains),
             Cutoffs(**summary["settings"]["cutoffs"]),
             self.in_region,
             basis_of(bool(self.region.include), summary["all_cells"], area_mm2, bool(classifier)),
             self.bounds,
             self.mpp,
-            verdicts(self.columns, marker, self.stains, self.bounds, classifier),
+            verdicts(self.nuclei, marker, self.stains, self.bounds, classifier),
             self.corrections.count,
             self.unread_mm2,
         )
@@ -161,7 +161,7 @@ class Result:
     def classifier(self) -> TumourClassifier | None:
         """Learnt from this slide's own marks if there are enough; or else the one it was given."""
         given = self.summary["settings"].get("classifier")
-        own = classifier_from_marks(self.columns, self.stains, self.bounds)
+        own = classifier_from_marks(self.nuclei, self.stains, self.bounds)
         return own or (TumourClassifier(**given) if given else None)
 
     def corrected(self, corrections: Corrections) -> "Result":
@@ -199,7 +199,7 @@ class Result:
     def labels(self, box: Box | None = None, downsample: int = 1) -> NDArray[np.uint32]:
         """Ids as an image, 0 being background. `box` is in pixels of the downsampled image."""
         box = self.bounds.scaled(1 / downsample) if box is None else Box(*box)
-        ids = self.columns.ids(box, downsample)
+        ids = self.nuclei.ids(box, downsample)
         return self._shown_ids[ids] if self.summary["region"] else ids
 
     def label_pyramid(self) -> list[BoxArray]:
@@ -242,7 +242,7 @@ class Result:
 
     @cached_property
     def _shown_ids(self) -> NDArray[np.uint32]:
-        return np.append([0], self.columns["id"] * self.in_region).astype(np.uint32)
+        return np.append([0], self.nuclei["id"] * self.in_region).astype(np.uint32)
 
 
 def open_result(path: str | Path) -> Result:

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from cachetools import LRUCache, cachedmethod
 from numpy.typing import NDArray
 
-from napari_radhical.cascade.outlines import Columns, Outlines
+from napari_radhical.cells.masks import Columns, RunLengthMasks
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import replacing
 from napari_radhical.geometry import Box, expand_ranges
@@ -51,7 +51,7 @@ class TileRecord(NamedTuple):
 
 
 def write_tile(
-    folder: Path, record: TileRecord, outlines: Outlines, columns: Columns
+    folder: Path, record: TileRecord, outlines: RunLengthMasks, columns: Columns
 ) -> TileRecord:
     """Its nuclei, and then the record that says that it is finished."""
     if len(outlines):
@@ -116,7 +116,9 @@ class Store:
         )
         self._first_rows = np.cumsum([0, *(record.nuclei for record in self.records)])
         self._extents = np.array([record.extent for record in self.records]).reshape(-1, 4)
-        self._outlines: LRUCache[int, Outlines] = LRUCache(_CACHED_RUNS, lambda o: len(o.owner))
+        self._outlines: LRUCache[int, RunLengthMasks] = LRUCache(
+            _CACHED_RUNS, lambda o: len(o.owner)
+        )
         self._images: LRUCache[Hashable, NDArray[np.uint32]] = LRUCache(
             _CACHED_PX, lambda image: image.size + 1024
         )
@@ -151,13 +153,13 @@ class Store:
         near = area.meets(*self._extents.T)
         return [(t, slice(*self._first_rows[t : t + 2])) for t in np.flatnonzero(near).tolist()]
 
-    def outlines(self, tile: int) -> Outlines:
+    def outlines(self, tile: int) -> RunLengthMasks:
         with self._lock:
             if (outlines := self._outlines.get(tile)) is None:
                 table = self._read(self.records[tile].path(self.folder), _RUN_COLUMNS)
                 lists = [table[name].combine_chunks() for name in _RUN_COLUMNS]
                 owner = to_numpy(lists[0].value_parent_indices()).astype(np.int32)
-                outlines = Outlines(owner, *(to_numpy(runs.flatten()) for runs in lists))
+                outlines = RunLengthMasks(owner, *(to_numpy(runs.flatten()) for runs in lists))
                 self._outlines[tile] = outlines
             return outlines
 
@@ -177,7 +179,7 @@ class Store:
         canvas.flags.writeable = canvas.size > _CACHED_PX
         return canvas
 
-    def _squares(self, rows: slice, downsample: int, mpp: float) -> Outlines:
+    def _squares(self, rows: slice, downsample: int, mpp: float) -> RunLengthMasks:
         sides_px = np.sqrt(self.columns["area_um2"][rows]) / (mpp * downsample)
         sides = np.rint(sides_px).clip(min=1).astype(np.int32)
         top, left = (
@@ -185,7 +187,7 @@ class Store:
             for axis in "yx"
         )
         owner = np.repeat(np.arange(len(sides), dtype=np.int32), sides)
-        return Outlines(owner, expand_ranges(top, sides), left[owner], (left + sides)[owner])
+        return RunLengthMasks(owner, expand_ranges(top, sides), left[owner], (left + sides)[owner])
 
     def _read(self, path: Path, columns: Sequence[str] | None = None) -> pa.Table:
         try:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from napari_radhical.cascade.outlines import Columns
+from napari_radhical.cells.masks import Columns
 from napari_radhical.geometry import Indices
 
 

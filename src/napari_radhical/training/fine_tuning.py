@@ -18,8 +18,8 @@ from napari_radhical.slides.opening import open_slide
 from napari_radhical.slides.regions import Region
 from napari_radhical.slides.sampling import spread
 from napari_radhical.slides.slide import Slide
-from napari_radhical.training.crops import trusted_pixels
-from napari_radhical.training.fields import Field, numbered_from_one
+from napari_radhical.training.data.crops import trusted_pixels
+from napari_radhical.training.data.images import AnnotatedImage, numbered_from_one
 from napari_radhical.training.loop import train
 from napari_radhical.training.recipe import FINE_TUNING, Recipe
 from napari_radhical.training.tuning import FieldJudge
@@ -43,7 +43,7 @@ class Gain(NamedTuple):
         return f"Quality (PQ) on {self.nuclei} held-back nuclei: {scores}."
 
 
-def read_corrected_fields(folder: Path) -> list[Field]:
+def read_corrected_fields(folder: Path) -> list[AnnotatedImage]:
     result = open_result(folder)
     if (path := result.slide_path()) is None:
         raise RadhicalError(
@@ -52,9 +52,9 @@ def read_corrected_fields(folder: Path) -> list[Field]:
     return corrected_fields(result, open_slide(path, result.mpp))
 
 
-def corrected_fields(result: Result, slide: Slide) -> list[Field]:
+def corrected_fields(result: Result, slide: Slide) -> list[AnnotatedImage]:
     """Reviewed areas whole; elsewhere only the pixels that a person drew or deleted."""
-    cells, side = result.columns, round(_FIELD_UM / result.mpp)
+    cells, side = result.nuclei, round(_FIELD_UM / result.mpp)
     reviewed = result.corrections.reviewed
     removed = [anchor for edit in result.corrections.active for anchor in edit.deleted]
     drawn = len(result.store) + np.flatnonzero(cells.present[len(result.store) :])
@@ -77,14 +77,14 @@ def corrected_fields(result: Result, slide: Slide) -> list[Field]:
     return fields + (_imported_fields(result, slide, by_tile) if result.is_imported else [])
 
 
-def _field(result: Result, slide: Slide, box: Box, labels: NDArray[np.int32]) -> Field:
+def _field(result: Result, slide: Slide, box: Box, labels: NDArray[np.int32]) -> AnnotatedImage:
     name = f"{slide.name} at {box.left}, {box.top}"
-    return Field(name, str(result.folder), slide.read(box), labels, result.mpp)
+    return AnnotatedImage(name, str(result.folder), slide.read(box), labels, result.mpp)
 
 
-def _imported_fields(result: Result, slide: Slide, taken: Collection[Box]) -> list[Field]:
+def _imported_fields(result: Result, slide: Slide, taken: Collection[Box]) -> list[AnnotatedImage]:
     """Imported nuclei are the truth, but nothing says that they are all the nuclei there."""
-    side, cells = round(_FIELD_UM / result.mpp), result.columns
+    side, cells = round(_FIELD_UM / result.mpp), result.nuclei
     places = np.column_stack([cells[axis][result.in_region] // side for axis in "yx"])
     tiles = [Box.pixel(*place).scaled(side) for place in np.unique(places, axis=0)]
     fields = []
@@ -99,7 +99,7 @@ def _imported_fields(result: Result, slide: Slide, taken: Collection[Box]) -> li
 
 def _truth(result: Result, box: Box) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Labels, and where they are known. They come from the edits alone, never from a later run."""
-    cells = result.columns
+    cells = result.nuclei
     ids, known = np.zeros(box.shape, np.int64), np.zeros(box.shape, np.uint8)
     next_id = cells.count + 1
     for edit in result.corrections.active:
@@ -126,14 +126,16 @@ def _truth(result: Result, box: Box) -> tuple[NDArray[np.int64], NDArray[np.bool
     return np.where(drawn > 0, drawn, ids), (known > 0) | (drawn > 0)
 
 
-def is_reviewed(field: Field) -> bool:
+def is_reviewed(field: AnnotatedImage) -> bool:
     """Whether enough of it is known to judge a model by."""
     if field.known is None or not field.labels.any():
         return field.exhaustive and bool(field.labels.any())
     return bool(field.known.sum() * field.mpp**2 >= _SMALLEST_REVIEW_UM2)
 
 
-def hold_back(fields: Sequence[Field]) -> tuple[list[Field], list[Field]]:
+def hold_back(
+    fields: Sequence[AnnotatedImage],
+) -> tuple[list[AnnotatedImage], list[AnnotatedImage]]:
     """Fields to learn from, and about a quarter of the reviewed area to judge by."""
     reviewed = list(filter(is_reviewed, fields))
     if not reviewed:
@@ -153,7 +155,7 @@ def hold_back(fields: Sequence[Field]) -> tuple[list[Field], list[Field]]:
 
 def fine_tune(
     start: Model,
-    fields: Sequence[Field],
+    fields: Sequence[AnnotatedImage],
     out: Path,
     recipe: Recipe = FINE_TUNING,
     device: str = "auto",

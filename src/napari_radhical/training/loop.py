@@ -25,8 +25,8 @@ from napari_radhical.training.checkpoints import (
     restore_checkpoint,
     save_checkpoint,
 )
-from napari_radhical.training.fields import Field
-from napari_radhical.training.lessons import LESSONS
+from napari_radhical.training.data.images import AnnotatedImage
+from napari_radhical.training.objectives.methods import OBJECTIVES
 from napari_radhical.training.recipe import (
     IHC_WHITE,
     INTENSITY_NETWORK,
@@ -43,7 +43,7 @@ _WARM_UP_SHARE = 0.03
 
 
 def train(
-    fields: Sequence[Field],
+    fields: Sequence[AnnotatedImage],
     out: Path,
     recipe: Recipe,
     device: str = "auto",
@@ -79,12 +79,12 @@ def train(
     checkpoint = checkpoint_path(out)
     done = restore_checkpoint(checkpoint, run, together, optimiser)
     torch.manual_seed(recipe.seed + done)
-    lessons = LESSONS[card.method](fields, recipe, card, target)
+    objective = OBJECTIVES[card.method](fields, recipe, card, target)
     is_paper = card.method == "paper"  # AdaGrad sets its own pace: no schedule, no clipping.
 
     def learn() -> Tensor:
         optimiser.zero_grad()
-        loss = lessons.loss(networks)
+        loss = objective.loss(networks)
         torch.autograd.backward(loss)
         if not is_paper:
             nn.utils.clip_grad_norm_(together.parameters(), 2.0)
@@ -108,18 +108,20 @@ def train(
     for unit in units:
         _fold(unit)
     if card.method == "default":
-        # A network that these lessons leave alone, as real IHC does the membranes', keeps its own.
-        ranges = activation_ranges(networks, lambda: lessons.loss(networks))
+        # A network that this objective never runs (the membranes', on real IHC) keeps its ranges.
+        ranges = activation_ranges(networks, lambda: objective.loss(networks))
         card = card.changed(ranges=card.ranges | ranges)
     save_model(card, networks, out)
     checkpoint.unlink(missing_ok=True)
 
 
-def _description(fields: Sequence[Field], recipe: Recipe, start: Model | None) -> str:
+def _description(fields: Sequence[AnnotatedImage], recipe: Recipe, start: Model | None) -> str:
     return json.dumps([recipe.model_dump(), [f.name for f in fields], start and start.sha256])
 
 
-def run_name(fields: Sequence[Field], recipe: Recipe, start: Model | None, more: str) -> str:
+def run_name(
+    fields: Sequence[AnnotatedImage], recipe: Recipe, start: Model | None, more: str
+) -> str:
     """Short, and different for any other data or settings."""
     digest = hashlib.sha256((_description(fields, recipe, start) + more).encode())
     for field in fields:
@@ -127,7 +129,7 @@ def run_name(fields: Sequence[Field], recipe: Recipe, start: Model | None, more:
     return digest.hexdigest()[:8]
 
 
-def _card(name: str, fields: Sequence[Field], recipe: Recipe, start: Model | None) -> Card:
+def _card(name: str, fields: Sequence[AnnotatedImage], recipe: Recipe, start: Model | None) -> Card:
     record = recipe.model_dump(exclude={"levels"})
     record["fields"] = Counter(Path(field.folder).name for field in fields)
     if start:
@@ -147,7 +149,7 @@ def _card(name: str, fields: Sequence[Field], recipe: Recipe, start: Model | Non
     return card.changed(membranes=MEMBRANE_NETWORK, white=IHC_WHITE) if restains else card
 
 
-def _check_class_masks(fields: Sequence[Field], card: Card, recipe: Recipe) -> None:
+def _check_class_masks(fields: Sequence[AnnotatedImage], card: Card, recipe: Recipe) -> None:
     masks = [field.classes for field in fields if field.classes is not None]
     if card.method == "paper" and recipe.stain == "ihc":
         raise RadhicalError("The paper's method learns from images as they are. Drop --stain ihc.")

@@ -8,20 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.analysis.execution import Control, map_tiles
-from napari_radhical.analysis.jobs import TILE_UM
-from napari_radhical.cascade.answers import Memo
 from napari_radhical.cascade.engine import Observer, TileRun
+from napari_radhical.cascade.inference import Memo
 from napari_radhical.cascade.levels import Cascade
-from napari_radhical.cascade.routing import CERTAIN, Beliefs
+from napari_radhical.cascade.routing import CERTAIN, Probabilities
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Indices
 from napari_radhical.networks.card import Card
 from napari_radhical.networks.model import Model
+from napari_radhical.pipeline.control import Control
+from napari_radhical.pipeline.execution import map_tiles
+from napari_radhical.pipeline.jobs import TILE_UM
 from napari_radhical.settings import Preset, Thresholds
 from napari_radhical.training.curves import Curves
-from napari_radhical.training.fields import Field, middles
-from napari_radhical.training.metrics import Agreement, agreement
+from napari_radhical.training.data.images import AnnotatedImage, middles
+from napari_radhical.training.evaluation.metrics import Agreement, agreement
 
 # Per preset: its loss as a multiple of the allowed one, and how many candidates it may try.
 # Thorough stops early, to keep a margin for tissue unlike the fields that it was tuned on.
@@ -82,7 +83,7 @@ def _steps(card: Card, level_count: int) -> list[Step]:
 class FieldJudge:
     """Segments one field again and again, keeping what the dense levels computed."""
 
-    def __init__(self, field: Field, model: Model) -> None:
+    def __init__(self, field: AnnotatedImage, model: Model) -> None:
         self.field = field
         self.cascade = Cascade.of(field.as_slide(), model)
         self._memos: dict[object, Memo] = {}
@@ -104,16 +105,20 @@ class FieldJudge:
         return agreement(self.field.labels, labels if known is None else labels * known)
 
     def histograms(self, control: Control) -> NDArray[np.int64]:
-        """Per level, its beliefs' counts: over the marked nuclei, and over every pixel."""
+        """Per level, its probabilities' counts: over the marked nuclei, and over every pixel."""
         card, levels, truth = self.cascade.model.card, self.cascade.levels, self.field.labels
         counts = np.zeros((len(card.levels), 2, CERTAIN + 1), np.int64)
 
-        def count(level: int, y: Indices, x: Indices, beliefs: Beliefs) -> None:
+        def count(level: int, y: Indices, x: Indices, probabilities: Probabilities) -> None:
             place = (
                 ((at + 0.5) * levels[level].downsample).astype(np.intp).clip(max=size - 1)
                 for at, size in zip((y, x), truth.shape, strict=True)
             )
-            values = beliefs.doubled_share // 2 if level == len(levels) - 1 else beliefs.some
+            values = (
+                probabilities.doubled_share // 2
+                if level == len(levels) - 1
+                else probabilities.foreground
+            )
             for row, some in enumerate((values[truth[tuple(place)] > 0], values)):
                 counts[level, row] += np.bincount(some, minlength=CERTAIN + 1)
 
@@ -123,7 +128,7 @@ class FieldJudge:
 
 class Tuner:
     def __init__(
-        self, model: Model, fields: Sequence[Field], control: Control | None = None
+        self, model: Model, fields: Sequence[AnnotatedImage], control: Control | None = None
     ) -> None:
         self._model, self._control = model, control or Control()
         marked = [field for field in fields if field.labels.any()]

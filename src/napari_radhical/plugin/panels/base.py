@@ -5,7 +5,7 @@ from typing import Any
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
 from napari_radhical.plugin.widgets.basics import WARNING_STYLE, Text, column, fill
 
 _WIDTH_PX = 350
@@ -14,8 +14,8 @@ _WIDTH_PX = 350
 class Panel(QWidget):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
-        self.studio = Studio.of(viewer)
-        self.workspace = self.studio.workspace
+        self.context = PluginContext.of(viewer)
+        self.workspace = self.context.workspace
         self.message = Text(style=WARNING_STYLE)
         self.workspace.message.connect(self.message.say)
         self.setMinimumWidth(_WIDTH_PX)

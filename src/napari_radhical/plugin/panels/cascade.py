@@ -3,12 +3,11 @@
 from functools import partial
 from typing import Any, get_args
 
-from napari_radhical.cascade import overlays
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.clinical.assessment import unread_text
 from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.panels.base import Panel
-from napari_radhical.plugin.session import Session
+from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.widgets.auto_tune_box import AutoTuneBox
 from napari_radhical.plugin.widgets.basics import (
     Choice,
@@ -30,6 +29,7 @@ from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.plugin.widgets.region_box import RegionBox
 from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.plugin.widgets.slide_box import SlideBox
+from napari_radhical.preview import overlays
 from napari_radhical.settings import Preset
 from napari_radhical.slides.regions import Region
 
@@ -43,9 +43,9 @@ _LEGEND = {
 class CascadePanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        studio, live, guarded = self.studio, self.studio.live, self.workspace.guarded
-        self.slide_box = SlideBox(studio)
-        self.model = ModelChoice(studio)
+        context, live, guarded = self.context, self.context.live, self.workspace.guarded
+        self.slide_box = SlideBox(context)
+        self.model = ModelChoice(context)
         self.live = Tick(
             "Preview",
             "Analyse the view in the background, wherever you pan.",
@@ -65,10 +65,10 @@ class CascadePanel(Panel):
             "Put the sliders back to the preset.",
             lambda: self.workspace.change_settings(thresholds=None),
         )
-        self.levels = LevelSliders(studio)
-        self.auto_tune = AutoTuneBox(studio, partial(setattr, self.levels, "curves"))
+        self.levels = LevelSliders(context)
+        self.auto_tune = AutoTuneBox(context, partial(setattr, self.levels, "curves"))
         self.estimate = Text()
-        self.region_box = RegionBox(studio, "Include")
+        self.region_box = RegionBox(context, "Include")
         self.run_buttons = {
             scope: button(scope.capitalize(), tip, guarded(lambda s=scope: self._run(s)))
             for scope, tip in {
@@ -77,9 +77,11 @@ class CascadePanel(Panel):
                 "whole slide": "Find every nucleus, whatever is drawn.",
             }.items()
         }
-        self.progress = ProgressRow(studio.segmenter.background, studio.segmenter.background.cancel)
+        self.progress = ProgressRow(
+            context.segmenter.background, context.segmenter.background.cancel
+        )
         self.outcome = Text()
-        self.result_buttons = ResultButtons(studio, Session.found_nuclei)
+        self.result_buttons = ResultButtons(context, SlideState.found_nuclei)
         legend = [part for name, rgb in _LEGEND.items() for part in (Swatch(rgb), caption(name))]
         self.expert = folded(
             "Thresholds",
@@ -108,9 +110,9 @@ class CascadePanel(Panel):
         )
         for signal in (
             live.updated,
-            studio.corrector.edited,
-            studio.segmenter.updated,
-            studio.segmenter.background.busy_changed,
+            context.corrector.edited,
+            context.segmenter.updated,
+            context.segmenter.background.busy_changed,
             self.workspace.switched,
         ):
             signal.connect(self._refresh)
@@ -121,21 +123,21 @@ class CascadePanel(Panel):
             self.workspace.change_settings(preset=preset, thresholds=None)
 
     def _run(self, scope: str) -> None:
-        session, view = self.workspace.session, self.workspace.view()
-        assert session
-        region = session.region() if scope == "regions" else Region()
+        state, view = self.workspace.current, self.workspace.view()
+        assert state
+        region = state.region() if scope == "regions" else Region()
         if scope == "regions" and not (region.include or region.exclude):
             raise RadhicalError("No region is drawn yet. Press Draw, and drag around an area.")
         if scope == "view":
             if view is None:
                 raise RadhicalError("None of the slide is on screen. Pan back to it.")
             region = Region.from_box(view.box)
-        self.model.start_run(session, region, lambda: self.studio.segmenter.run(session, region))
+        self.model.start_run(state, region, lambda: self.context.segmenter.run(state, region))
 
     def _refresh(self, *_: object) -> None:
-        session, live = self.workspace.session, self.studio.live
-        ready = session if session and not session.obstacle() else None
-        allow(self._analysis, session.obstacle() if session else "Open a slide first.")
+        state, live = self.workspace.current, self.context.live
+        ready = state if state and not state.obstacle() else None
+        allow(self._analysis, state.obstacle() if state else "Open a slide first.")
         mpps = [level.mpp for level in Cascade.of(ready.slide, ready.model).levels] if ready else []
         self.auto_tune.refresh()
         self.levels.refresh(mpps, ready.thresholds if ready else None)
@@ -150,32 +152,33 @@ class CascadePanel(Panel):
         self.estimate.say(f"Whole slide: {estimate}" if ready and live.show_overlay else "")
         for run_button in self.run_buttons.values():
             allow(
-                run_button, "A run is under way." if self.studio.segmenter.background.busy else None
+                run_button,
+                "A run is under way." if self.context.segmenter.background.busy else None,
             )
-        self.outcome.say(_outcome_text(session))
+        self.outcome.say(_outcome_text(state))
         self.result_buttons.refresh(
-            None if session and session.nuclei is not None else "Find nuclei first."
+            None if state and state.segmentation is not None else "Find nuclei first."
         )
-        if session:
-            self._show_settings(session)
+        if state:
+            self._show_settings(state)
 
-    def _show_settings(self, session: Session) -> None:
-        settings = session.settings
+    def _show_settings(self, state: SlideState) -> None:
+        settings = state.settings
         self.model.refresh()
         presets = [(name.capitalize(), name) for name in get_args(Preset)]
-        is_own = session.thresholds != session.model.card.presets[settings.preset]
+        is_own = state.thresholds != state.model.card.presets[settings.preset]
         self.preset.offer(
             presets + [("Your own", None)] * is_own, None if is_own else settings.preset
         )
         allow(self.reset_button, None if is_own else "The sliders are at the preset.")
 
 
-def _outcome_text(session: Session | None) -> str:
-    if session is None or session.nuclei is None:
+def _outcome_text(state: SlideState | None) -> str:
+    if state is None or state.segmentation is None:
         return ""
-    result = session.nuclei
+    result = state.segmentation
     where = "the chosen area" if result.summary["region"] else "the whole slide"
-    stale = "" if session.is_current(result) else " Out of date: run again."
+    stale = "" if state.is_current(result) else " Out of date: run again."
     unread = f" {unread_text(result.unread_mm2)}" if result.unread else ""
     how = "imported" if result.is_imported else f"{result.summary['seconds']:.1f} s"
     return f"{len(result):,} nuclei in {where}, {how}.{unread}{stale}"

@@ -13,8 +13,8 @@ from napari_radhical.cases.suggesting import suggest_markers
 from napari_radhical.clinical.markers import MARKER_NAMES
 from napari_radhical.clinical.subtypes import RULE_NAMES
 from napari_radhical.errors import RadhicalError
+from napari_radhical.plugin.io.reader import is_case
 from napari_radhical.plugin.panels.base import Panel
-from napari_radhical.plugin.reader import is_case
 from napari_radhical.plugin.widgets.basics import (
     HEADLINE_STYLE,
     WARNING_STYLE,
@@ -41,8 +41,8 @@ _MOST_FILES = 400
 class CasePanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        caseload, guarded = self.studio.caseload, self.workspace.guarded
-        self._caseload = caseload
+        cases, guarded = self.context.cases, self.workspace.guarded
+        self._cases = cases
         self.setAcceptDrops(True)
         self.name = QLineEdit(placeholderText="Name of the case")
         self.name.textEdited.connect(lambda text: self._set(name=text))
@@ -57,7 +57,7 @@ class CasePanel(Panel):
             "1. Add files…", "Or drop files or a folder on this panel.", guarded(self._add)
         )
         self.run_button = button(
-            "2. Score all", "Score every image that is new or out of date.", guarded(caseload.run)
+            "2. Score all", "Score every image that is new or out of date.", guarded(cases.run)
         )
         self.export_button = button(
             "3. Report…", "Write the report as PDF, HTML and JSON.", guarded(self._export)
@@ -68,8 +68,8 @@ class CasePanel(Panel):
             "In your PDF reader.",
             lambda: QDesktopServices.openUrl(self._report),
         )
-        self.sorter = FileSorter(guarded(caseload.add))
-        self.mpp = MppBox(caseload.share_mpp)
+        self.sorter = FileSorter(guarded(cases.add))
+        self.mpp = MppBox(cases.share_mpp)
         self._mpp_row = row(
             Text(
                 "Some files give no pixel size. Measure it in the IHC panel, or enter µm/pixel:",
@@ -80,9 +80,9 @@ class CasePanel(Panel):
         self.all_cells = Tick(
             "All cells of all images are tumour",
             "Otherwise outline each image's tumour in the IHC panel.",
-            caseload.set_all_cells,
+            cases.set_all_cells,
         )
-        self.cards = {marker: MarkerCard(self.studio, marker) for marker in MARKER_NAMES}
+        self.cards = {marker: MarkerCard(self.context, marker) for marker in MARKER_NAMES}
         self.ish = Choice(
             "HER2 in situ hybridisation. It settles a 2+.", lambda ish: self._set(ish=ish)
         )
@@ -95,7 +95,7 @@ class CasePanel(Panel):
         self.subtype, self.reason = Text(style=HEADLINE_STYLE), Text()
         self.stale, self.flags = Text(style=WARNING_STYLE), Text(style=WARNING_STYLE)
         self.hint = Text(style="font-style: italic;")
-        self._writer = self.studio.new_background()
+        self._writer = self.context.new_background()
         self._writer.failed.connect(self.message.say)
         self.lay_out(
             row(self.name, self.new_button, self.open_button, self.save_button),
@@ -109,7 +109,7 @@ class CasePanel(Panel):
             self.comment,
             Text(NOTICE, "font-size: 11px;"),
             footer=(
-                ProgressRow(caseload.background, caseload.background.cancel),
+                ProgressRow(cases.background, cases.background.cancel),
                 self.stale,
                 self.subtype,
                 self.reason,
@@ -120,10 +120,10 @@ class CasePanel(Panel):
         # Once per turn of the event loop, however many signals a slider step sets off.
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self._refresh)
-        caseload.updated.connect(self._soon.start)
+        cases.updated.connect(self._soon.start)
         self.print_button.hide()
-        caseload.background.busy_changed.connect(self._refresh)
-        self.studio.window.installEventFilter(self)
+        cases.background.busy_changed.connect(self._refresh)
+        self.context.window.installEventFilter(self)
         self._refresh()
 
     def offer_files(self, paths: list[Path]) -> None:
@@ -152,7 +152,7 @@ class CasePanel(Panel):
         return False
 
     def _may_discard(self) -> bool:
-        if not self._caseload.has_unsaved_work:
+        if not self._cases.has_unsaved_work:
             return True
         buttons = QMessageBox.StandardButton
         answer = QMessageBox.question(
@@ -163,11 +163,11 @@ class CasePanel(Panel):
         )
         if answer == buttons.Save:
             self.workspace.guarded(self._save)()
-        return bool(answer == buttons.Discard or not self._caseload.has_unsaved_work)
+        return bool(answer == buttons.Discard or not self._cases.has_unsaved_work)
 
     def _replace(self, case: Case) -> bool:
         if is_allowed := self._may_discard():
-            self._caseload.open(case)
+            self._cases.open(case)
             self.print_button.hide()
         return is_allowed
 
@@ -175,15 +175,15 @@ class CasePanel(Panel):
         """Show a case from outside the panel, and score it if it is new."""
         self.parent().raise_()
         if self._replace(case) and case.folder is None:
-            self._caseload.run()
+            self._cases.run()
 
     def _open(self) -> None:
         if path := ask_for_file(self, "Open a case", f"Cases ({CASE_FILE})"):
             self._replace(open_case(path))
 
     def _save(self) -> None:
-        if folder := self._caseload.case.folder or ask_for_folder(self, "A folder for this case"):
-            self._caseload.save(folder)
+        if folder := self._cases.case.folder or ask_for_folder(self, "A folder for this case"):
+            self._cases.save(folder)
             self.message.say(f"Saved in {folder}")
 
     def _add(self) -> None:
@@ -192,7 +192,7 @@ class CasePanel(Panel):
 
     def _export(self) -> None:
         if folder := ask_for_folder(self, "Write the report in"):
-            case = self._caseload.case.snapshot()
+            case = self._cases.case.snapshot()
 
             def write(*_: object) -> None:
                 from napari_radhical.report.files import write_report  # It loads matplotlib.
@@ -208,13 +208,13 @@ class CasePanel(Panel):
 
     def _set(self, **fields: object) -> None:
         for name, value in fields.items():
-            setattr(self._caseload.case, name, value)
+            setattr(self._cases.case, name, value)
         self._soon.start()
 
     def _refresh(self, *_: object) -> None:
-        caseload, case = self._caseload, self._caseload.case
+        cases, case = self._cases, self._cases.case
         report, images = Report.of(case), [image for _, image in case.images()]
-        outdated, lacks_mpp = case.outdated(), bool(caseload.without_mpp())
+        outdated, lacks_mpp = case.outdated(), bool(cases.without_mpp())
         waiting = [image for _, image in outdated if not image.error]
         for marker, card in self.cards.items():
             card.refresh(report.sections[marker])
@@ -229,7 +229,7 @@ class CasePanel(Panel):
         self._mpp_row.setVisible(lacks_mpp)
         if not lacks_mpp:
             self.mpp.show_mpp(None)
-        is_busy = caseload.background.busy
+        is_busy = cases.background.busy
         idle = "Every image is scored." if images else "Add files first."
         no_mpp = "Enter the pixel size first." * lacks_mpp
         allow(self.run_button, "It is running." if is_busy else no_mpp if outdated else idle)

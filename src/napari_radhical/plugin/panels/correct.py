@@ -6,15 +6,15 @@ from typing import Any
 
 from qtpy.QtWidgets import QFileDialog, QGridLayout, QPushButton, QWidget
 
-from napari_radhical.analysis.doubts import next_doubtful
 from napari_radhical.clinical.assessment import CLASSES
+from napari_radhical.editing.uncertainty import next_doubtful
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.tumour import FEWEST_MARKS
+from napari_radhical.plugin.controllers.tools import TOOLS
 from napari_radhical.plugin.panels.base import Panel
-from napari_radhical.plugin.session import Session
-from napari_radhical.plugin.tools import TOOLS
+from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.widgets import basics
 from napari_radhical.plugin.widgets.basics import (
     Choice,
@@ -38,9 +38,13 @@ _CHECKED_STYLE = "QPushButton:checked { background: #3f5fd0; color: white; }"
 class CorrectPanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        tools, corrector, guarded = self.studio.tools, self.studio.corrector, self.workspace.guarded
+        tools, corrector, guarded = (
+            self.context.tools,
+            self.context.corrector,
+            self.workspace.guarded,
+        )
         self._seen: set[Box] = set()
-        self._preparing = self.studio.new_background()
+        self._preparing = self.context.new_background()
         self.status = Text(style=basics.HEADLINE_STYLE)
         self.summary, self.tip = Text(), Text(style="font-style: italic;")
         self.tool_buttons = {
@@ -95,7 +99,7 @@ class CorrectPanel(Panel):
         self._classifier = column(
             self.classifier_text, basics.folded("Tumour classifier files", classifier_buttons)
         )
-        self.fine_tune = FineTuneBox(self.studio)
+        self.fine_tune = FineTuneBox(self.context)
         self._controls = column(
             heading("1. Fix what is wrong"),
             grid,
@@ -109,14 +113,14 @@ class CorrectPanel(Panel):
             self.fine_tune,
         )
         self.result_buttons = ResultButtons(
-            self.studio, lambda s: s.graded_result() if s.marker else s.found_nuclei()
+            self.context, lambda s: s.graded_result() if s.marker else s.found_nuclei()
         )
         self.lay_out(self.status, self.summary, self._controls, footer=(self.result_buttons,))
-        studio = self.studio
+        context = self.context
         for signal in (
             tools.changed,
-            studio.scorer.updated,
-            studio.segmenter.updated,
+            context.scorer.updated,
+            context.segmenter.updated,
             self.workspace.switched,
         ):
             signal.connect(self._refresh)
@@ -132,19 +136,19 @@ class CorrectPanel(Panel):
         )
 
     def _choose(self, name: str) -> None:
-        self.studio.tools.choose(name)
-        if name != "look" and self.studio.tools.name == name:
-            self.studio.live.show(show_overlay=False, show_grades=False)
-        session = self.workspace.session
-        if name in ("tumour", "not_tumour") and session and session.score:
-            result = session.score.result  # Its features are needed from the sixth mark on.
+        self.context.tools.choose(name)
+        if name != "look" and self.context.tools.name == name:
+            self.context.live.show(show_overlay=False, show_grades=False)
+        state = self.workspace.current
+        if name in ("tumour", "not_tumour") and state and state.score:
+            result = state.score.result  # Its features are needed from the sixth mark on.
             self._preparing.start(
-                lambda *_: tumour_features(result.columns, result.stains, result.bounds)
+                lambda *_: tumour_features(result.nuclei, result.stains, result.bounds)
             )
         self._refresh()
 
     def _next(self) -> None:
-        box = next_doubtful(self.studio.corrector.editor().result, self._seen)
+        box = next_doubtful(self.context.corrector.editor().result, self._seen)
         if box is None:
             self._seen.clear()
             raise RadhicalError("No doubtful place is left. The next press starts again.")
@@ -152,13 +156,13 @@ class CorrectPanel(Panel):
         self.workspace.look_at(box)
 
     def _review(self) -> None:
-        view, result = self.workspace.view(), self.studio.corrector.editor().result
+        view, result = self.workspace.view(), self.context.corrector.editor().result
         if view is None or max(view.box.shape) * result.mpp > _LARGEST_REVIEW_UM:
             raise RadhicalError("Zoom in until you can check each nucleus on screen.")
-        self.studio.corrector.apply(lambda editor: editor.review(view.box))
+        self.context.corrector.apply(lambda editor: editor.review(view.box))
 
     def _save_classifier(self) -> None:
-        classifier = self.studio.corrector.editor().result.classifier
+        classifier = self.context.corrector.editor().result.classifier
         name = QFileDialog.getSaveFileName(self, "Save", "tumour.json", _CLASSIFIER_FILTER)[0]
         if name and classifier:
             classifier.save(Path(name))
@@ -168,8 +172,8 @@ class CorrectPanel(Panel):
             self.workspace.change_settings(classifier=TumourClassifier.load(path))
 
     def _refresh(self) -> None:
-        session, tools = self.workspace.session, self.studio.tools
-        result = session.result if session else None
+        state, tools = self.workspace.current, self.context.tools
+        result = state.result if state else None
         if not tools.allows(tools.name):
             tools.choose("look")
         allow(self._controls, "Find or score nuclei first." if result is None else None)
@@ -181,19 +185,17 @@ class CorrectPanel(Panel):
         self.lasso.show_state(tools.with_lasso)
         self.tip.say(TOOLS[tools.name].tip)
         self._grade_row.setVisible(tools.name == "grade")
-        self._classifier.setVisible(bool(session and session.score))
-        if session is None or result is None:
+        self._classifier.setVisible(bool(state and state.score))
+        if state is None or result is None:
             self.status.say("")
             self.summary.say(
                 "Find nuclei in the Cascade panel, or score them in the IHC panel, first."
             )
             return
         corrections = result.corrections
-        is_saved = not (session.journal and session.journal.unsaved)
+        is_saved = not (state.journal and state.journal.unsaved)
         self.status.say(
-            session.score.scoring.assessment.headline()
-            if session.score
-            else f"{len(result):,} nuclei"
+            state.score.scoring.assessment.headline() if state.score else f"{len(result):,} nuclei"
         )
         tallies = (
             f"Corrections: {corrections.count:,}. Reviewed areas: {len(corrections.reviewed):,}."
@@ -202,19 +204,19 @@ class CorrectPanel(Panel):
             tallies + (" Saved." * bool(corrections.edits) if is_saved else " NOT SAVED.")
         )
         allow(self.undo_button, None if corrections.active else "Nothing is corrected yet.")
-        allow(self.redo_button, None if session.undone else "Nothing has been undone.")
-        if session.marker and session.score:
-            grades = [(name.replace("_", ", "), name) for name in CLASSES[session.marker]]
-            tools.grade = tools.grade if tools.grade in CLASSES[session.marker] else ""
+        allow(self.redo_button, None if state.undone else "Nothing has been undone.")
+        if state.marker and state.score:
+            grades = [(name.replace("_", ", "), name) for name in CLASSES[state.marker]]
+            tools.grade = tools.grade if tools.grade in CLASSES[state.marker] else ""
             self.grade.offer([("as measured", ""), *grades], tools.grade)
-            self._show_classifier(session)
+            self._show_classifier(state)
 
-    def _show_classifier(self, session: Session) -> None:
-        assert session.score
-        result = session.score.result
-        marks = result.columns.marks("tumour")
+    def _show_classifier(self, state: SlideState) -> None:
+        assert state.score
+        result = state.score.result
+        marks = result.nuclei.marks("tumour")
         marked = f"{len(marks.get('yes', ()))} marked tumour, {len(marks.get('no', ()))} not."
-        left_out = session.score.scoring.assessment.left_out
+        left_out = state.score.scoring.assessment.left_out
         outcome = (
             f"{left_out:,} cells are left out."
             if result.classifier
@@ -222,6 +224,4 @@ class CorrectPanel(Panel):
         )
         self.classifier_text.say(f"{marked} {outcome}")
         allow(self.save_classifier_button, None if result.classifier else outcome)
-        allow(
-            self.drop_classifier_button, None if session.settings.classifier else "None is loaded."
-        )
+        allow(self.drop_classifier_button, None if state.settings.classifier else "None is loaded.")

@@ -7,9 +7,8 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_radhical.clinical.markers import MARKER_NAMES, Marker
 from napari_radhical.ihc.settings import Cutoffs, ScoreSettings
-from napari_radhical.plugin.hovering import describe_cell_at
 from napari_radhical.plugin.panels.base import Panel
-from napari_radhical.plugin.session import Session
+from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.widgets.basics import (
     Choice,
     Text,
@@ -24,6 +23,7 @@ from napari_radhical.plugin.widgets.basics import (
     row,
 )
 from napari_radhical.plugin.widgets.cutoff_box import CutoffBox
+from napari_radhical.plugin.widgets.hovering import describe_cell_at
 from napari_radhical.plugin.widgets.model_choice import ModelChoice
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.plugin.widgets.region_box import RegionBox
@@ -38,21 +38,21 @@ _PRESET_FILTER = "Lab presets (*.json)"
 class IhcPanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        studio, workspace = self.studio, self.workspace
-        scorer, live, guarded = studio.scorer, studio.live, workspace.guarded
-        self.slide_box = SlideBox(studio)
+        context, workspace = self.context, self.workspace
+        scorer, live, guarded = context.scorer, context.live, workspace.guarded
+        self.slide_box = SlideBox(context)
         self.marker = Choice("The antibody that this slide was stained with.", self._pick_marker)
-        self.model = ModelChoice(studio, ("ihc", "laddernet"))
+        self.model = ModelChoice(context, ("ihc", "laddernet"))
         self.preview = Tick(
             "Preview",
             "Grade the cells on screen, wherever you pan.",
             lambda on: live.show(show_grades=on),
         )
-        self.region_box = RegionBox(studio, "Tumour")
+        self.region_box = RegionBox(context, "Tumour")
         self.all_cells = Tick(
             "All cells are tumour",
             "Stroma falsifies a score. Tick this only if there is next to none.",
-            lambda on: scorer.set_all_cells(self._session, on),
+            lambda on: scorer.set_all_cells(self._state, on),
         )
         self.run_button = button(
             "Score",
@@ -81,7 +81,7 @@ class IhcPanel(Panel):
             "Keep these settings, also for --lab-preset.",
             guarded(self._save_preset),
         )
-        self.result_buttons = ResultButtons(studio, Session.graded_result)
+        self.result_buttons = ResultButtons(context, SlideState.graded_result)
         self.hovered = Text(" ")
         self.hovered.setFixedHeight(2 * self.hovered.fontMetrics().lineSpacing())
         self._marker_row = column(heading("2. Pick the marker"), row(self.marker, self.preview))
@@ -109,22 +109,22 @@ class IhcPanel(Panel):
         self._refresh()
 
     @property
-    def _session(self) -> Session:
-        assert self.workspace.session, "the controls are disabled without a slide"
-        return self.workspace.session
+    def _state(self) -> SlideState:
+        assert self.workspace.current, "the controls are disabled without a slide"
+        return self.workspace.current
 
     def _pick_marker(self, marker: Marker | None) -> None:
         self.workspace.message.emit("")
-        self.studio.scorer.set_marker(self._session, marker)
-        self.studio.live.show(show_overlay=False, show_grades=marker is not None)
+        self.context.scorer.set_marker(self._state, marker)
+        self.context.live.show(show_overlay=False, show_grades=marker is not None)
 
     def _run(self) -> None:
-        session = self._session
-        self.model.start_run(session, session.region(), lambda: self.studio.scorer.run(session))
+        state = self._state
+        self.model.start_run(state, state.region(), lambda: self.context.scorer.run(state))
 
     def _show_heat_map(self, visible: bool) -> None:
-        if "heat" in self._session.layers:
-            self._session.layers["heat"].visible = visible
+        if "heat" in self._state.layers:
+            self._state.layers["heat"].visible = visible
 
     def _load_preset(self) -> None:
         if path := ask_for_file(self, "Load a lab preset", _PRESET_FILTER):
@@ -133,29 +133,29 @@ class IhcPanel(Panel):
     def _save_preset(self) -> None:
         name = QFileDialog.getSaveFileName(self, "Save a lab preset", "lab.json", _PRESET_FILTER)[0]
         if name:
-            self._session.settings.save(Path(name))
+            self._state.settings.save(Path(name))
 
     def _show_hovered(self, world: Any) -> None:
-        session = self.workspace.session
-        if session and session.marker and self.isVisible():
-            self.hovered.setText(describe_cell_at(session, self.studio.live, world))
+        state = self.workspace.current
+        if state and state.marker and self.isVisible():
+            self.hovered.setText(describe_cell_at(state, self.context.live, world))
 
     def _refresh(self) -> None:
-        session, live = self.workspace.session, self.studio.live
-        marker = session.marker if session else None
-        allow(self._marker_row, session.obstacle() if session else "Open a slide first.")
+        state, live = self.workspace.current, self.context.live
+        marker = state.marker if state else None
+        allow(self._marker_row, state.obstacle() if state else "Open a slide first.")
         self.marker.offer([("Choose…", None), *((n, m) for m, n in MARKER_NAMES.items())], marker)
         self.preview.show_state(live.show_grades)
         allow(self.preview, None if marker else "Pick the marker first.")
-        self._scoring.setVisible(bool(session and marker and not session.obstacle()))
+        self._scoring.setVisible(bool(state and marker and not state.obstacle()))
         self.result_buttons.refresh(
-            None if session and session.score_is_current() else "Press Score first."
+            None if state and state.score_is_current() else "Press Score first."
         )
-        if session is None or marker is None:
+        if state is None or marker is None:
             return
         self.model.refresh()
-        score, is_running = session.score, self.studio.scorer.is_queued(session)
-        is_current = session.score_is_current()
+        score, is_running = state.score, self.context.scorer.is_queued(state)
+        is_current = state.score_is_current()
         notice = (
             "Scoring…"
             if is_running
@@ -167,17 +167,17 @@ class IhcPanel(Panel):
             notice = "Zoom in for a preview, or press Score."
         assessment = score.scoring.assessment if score else None
         self.card.refresh(marker, assessment, (score and score.hotspots) or [], notice)
-        self.all_cells.show_state(session.all_cells)
+        self.all_cells.show_state(state.all_cells)
         allow(
             self.run_button,
             "It is running." if is_running else "The score is up to date." * is_current,
         )
-        self.heat_map.setVisible("heat" in session.layers)
-        self.heat_map.show_state("heat" in session.layers and session.layers["heat"].visible)
+        self.heat_map.setVisible("heat" in state.layers)
+        self.heat_map.show_state("heat" in state.layers and state.layers["heat"].visible)
         self.cutoff_box.refresh(
             marker,
-            session.settings.cutoffs,
+            state.settings.cutoffs,
             score.scoring if score else live.scoring,
-            bool(session.model.card.classes),
+            bool(state.model.card.classes),
         )
-        self.stain_box.refresh(session.stains, session.settings.stains is not None)
+        self.stain_box.refresh(state.stains, state.settings.stains is not None)

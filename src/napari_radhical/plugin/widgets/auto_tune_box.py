@@ -5,10 +5,10 @@ from functools import partial
 
 from qtpy.QtWidgets import QDoubleSpinBox, QVBoxLayout, QWidget
 
-from napari_radhical.analysis.execution import Control
-from napari_radhical.plugin.background import Post
-from napari_radhical.plugin.session import Session
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.pipeline.control import Control
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.controllers.background import Post
+from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.widgets.basics import Text, allow, button, caption, fill, row
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.settings import Thresholds
@@ -18,11 +18,11 @@ from napari_radhical.training.tuning import Tuner
 
 
 class AutoTuneBox(QWidget):
-    def __init__(self, studio: Studio, show_curves: Callable[[list[Curves]], None]) -> None:
+    def __init__(self, context: PluginContext, show_curves: Callable[[list[Curves]], None]) -> None:
         super().__init__()
-        self._workspace, self._show_curves = studio.workspace, show_curves
+        self._workspace, self._show_curves = context.workspace, show_curves
         self._tuned: tuple[object, object] | None = None
-        self._background = studio.new_background()
+        self._background = context.new_background()
         self._background.failed.connect(self._workspace.message)
         self.loss = QDoubleSpinBox(decimals=1, minimum=0.1, maximum=20, value=1, suffix=" %")
         self.loss.setToolTip("How much of the most careful run's F-score may go.")
@@ -38,24 +38,24 @@ class AutoTuneBox(QWidget):
         self._background.busy_changed.connect(lambda _: self.refresh())
 
     def refresh(self) -> None:
-        session = self._workspace.session
-        result = session.result if session else None
+        state = self._workspace.current
+        result = state.result if state else None
         obstacle = "Mark some areas as reviewed in the Correct panel first."
         if result is not None and result.corrections.reviewed:
             obstacle = "It is running." if self._background.busy else ""
         allow(self.start_button, obstacle)
-        if self._tuned and self._tuned != (session, session and session.model):
+        if self._tuned and self._tuned != (state, state and state.model):
             self._tuned = None
             self._show_curves([])
             self.outcome.say("")
 
     def _start(self) -> None:
-        session = self._workspace.session
-        assert session
-        result = session.result
-        slide = session.slide
-        model = session.model
-        present = session.thresholds
+        state = self._workspace.current
+        assert state
+        result = state.result
+        slide = state.slide
+        model = state.model
+        present = state.thresholds
         allowed = self.loss.value() / 100
 
         def work(control: Control, _: Post) -> tuple[Thresholds, list[Curves], str]:
@@ -69,13 +69,13 @@ class AutoTuneBox(QWidget):
             text = "F-score on the reviewed areas: {}; computing everything gives {}."
             return best, tuner.curves(), text.format(*scores)
 
-        self._background.start(work, partial(self._finish, session, model))
+        self._background.start(work, partial(self._finish, state, model))
 
     def _finish(
-        self, session: Session, model: object, found: tuple[Thresholds, list[Curves], str]
+        self, state: SlideState, model: object, found: tuple[Thresholds, list[Curves], str]
     ) -> None:
-        if session is self._workspace.session and session.model is model:
-            self._tuned = session, model
+        if state is self._workspace.current and state.model is model:
+            self._tuned = state, model
             self._show_curves(found[1])
             self.outcome.say(found[2])
             self._workspace.change_settings(thresholds=found[0])

@@ -10,9 +10,9 @@ from napari_radhical.ihc.grading import UNMEASURED
 from napari_radhical.ihc.palette import LARGEST_OD, histogram_bands
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import CUTOFFS_OF, GRADED, Cutoffs
+from napari_radhical.plugin.state.workspace import Workspace
 from napari_radhical.plugin.widgets.basics import Slider, allow, fill
 from napari_radhical.plugin.widgets.histogram import Histogram
-from napari_radhical.plugin.workspace import Workspace
 
 _NETWORKS_SAY = ("weak", "ki67", "membrane_faint", "membrane_intense")
 _SPANS = {"membrane_faint": (0.01, 0.5), "membrane_complete": (0.4, 1.0)}
@@ -48,8 +48,8 @@ class CutoffBox(QWidget):
             self.histogram.set_densities(densities.astype(np.float32))
 
     def _move(self, name: str, value: float) -> None:
-        if session := self._workspace.session:
-            cutoffs, changes = session.settings.cutoffs, {name: value}
+        if state := self._workspace.current:
+            cutoffs, changes = state.settings.cutoffs, {name: value}
             if name in GRADED:  # Push the neighbours along, so that the three stay in order.
                 place = GRADED.index(name)
                 changes |= {n: min(value, getattr(cutoffs, n)) for n in GRADED[:place]}

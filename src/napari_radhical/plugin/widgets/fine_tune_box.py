@@ -10,11 +10,11 @@ from qtpy.QtCore import QPointF
 from qtpy.QtGui import QPainter, QPolygonF
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_radhical.analysis.execution import Control, Progress
 from napari_radhical.networks.model import load_model
-from napari_radhical.plugin.background import Post
-from napari_radhical.plugin.journals import new_journal
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.pipeline.control import Control, Progress
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.controllers.background import Post
+from napari_radhical.plugin.state.autosave import new_journal
 from napari_radhical.plugin.widgets.basics import Text, allow, button, fill, row
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.training.checkpoints import checkpoint_path
@@ -56,11 +56,11 @@ class LossPlot(QWidget):
 
 
 class FineTuneBox(QWidget):
-    def __init__(self, studio: Studio) -> None:
+    def __init__(self, context: PluginContext) -> None:
         super().__init__()
-        self._workspace, self.recipe = studio.workspace, FINE_TUNING
+        self._workspace, self.recipe = context.workspace, FINE_TUNING
         self._model: Path | None = None
-        self._background = studio.new_background()
+        self._background = context.new_background()
         self._background.failed.connect(self._workspace.message)
         guarded = self._workspace.guarded
         self.start_button = button(
@@ -84,20 +84,20 @@ class FineTuneBox(QWidget):
         )
 
     def refresh(self) -> None:
-        session = self._workspace.session
-        result = session.result if session else None
+        state = self._workspace.current
+        result = state.result if state else None
         obstacle = "Correct an area and mark it as reviewed first."
         if result is not None and (result.corrections.reviewed or result.is_imported):
             obstacle = "It is running." * self._background.busy
         allow(self.start_button, obstacle)
 
     def _start(self) -> None:
-        session, recipe = self._workspace.session, self.recipe
-        assert session
-        assert session.result is not None
-        session.journal = session.journal or new_journal(session.result)[0]
-        result, slide, settings = session.result, session.slide, session.settings
-        out = session.journal.path.with_name(
+        state, recipe = self._workspace.current, self.recipe
+        assert state
+        assert state.result is not None
+        state.journal = state.journal or new_journal(state.result)[0]
+        result, slide, settings = state.result, state.slide, state.settings
+        out = state.journal.path.with_name(
             f"fine-tuned {datetime.now():%Y-%m-%d %H-%M-%S}.safetensors"
         )
 

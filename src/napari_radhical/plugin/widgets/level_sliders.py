@@ -4,7 +4,7 @@ from functools import partial
 
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
 from napari_radhical.plugin.widgets.basics import Slider, Text, column, fill
 from napari_radhical.plugin.widgets.curve_plot import CurvePlot
 from napari_radhical.settings import Gate, Thresholds
@@ -18,9 +18,9 @@ def level_name(mpp: float) -> str:
 
 
 class LevelSliders(QWidget):
-    def __init__(self, studio: Studio) -> None:
+    def __init__(self, context: PluginContext) -> None:
         super().__init__()
-        self._studio = studio
+        self._context = context
         self._mpps: list[float] = []
         self._content = QWidget()
         self.curves: list[Curves] = []
@@ -33,7 +33,7 @@ class LevelSliders(QWidget):
         """`mpps` are the levels that the slide is fine enough for."""
         if mpps != self._mpps:
             self._build(mpps)
-        frame = self._studio.live.frame
+        frame = self._context.live.frame
         for level, (title, mpp) in enumerate(zip(self.titles, mpps, strict=True)):
             share = frame.shares[level] if frame and level < len(frame.shares) else None
             note = "" if share is None else f": computes {share:.0%} of this view"
@@ -67,14 +67,14 @@ class LevelSliders(QWidget):
         self.layout().addWidget(self._content)
 
     def _move(self, level: int, name: str, value: float) -> None:
-        workspace = self._studio.workspace
-        if workspace.session:
-            old = workspace.session.thresholds
+        workspace = self._context.workspace
+        if workspace.current:
+            old = workspace.current.thresholds
             new = (
                 old.changed(**{name: value})
                 if name in _LAST_LEVEL
                 else old.with_gate(level, **{name: value})
             )
             # Show the decisions that this slider makes.
-            self._studio.live.level, self._studio.live.show_probabilities = level, False
+            self._context.live.level, self._context.live.show_probabilities = level, False
             workspace.change_settings(thresholds=new)

@@ -11,8 +11,8 @@ from napari_radhical.cases.storage import relocate
 from napari_radhical.clinical.findings import ControlState, parse_value, value_text
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
-from napari_radhical.plugin.background import Background
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.controllers.background import Background
 from napari_radhical.plugin.widgets.basics import (
     WARNING_STYLE,
     Choice,
@@ -33,13 +33,13 @@ _THUMBNAIL_PX = 44
 
 
 class MarkerCard(QFrame):
-    def __init__(self, studio: Studio, marker: Marker) -> None:
+    def __init__(self, context: PluginContext, marker: Marker) -> None:
         super().__init__()
-        self._caseload, self._marker = studio.caseload, marker
-        guarded = studio.workspace.guarded
+        self._cases, self._marker = context.cases, marker
+        guarded = context.workspace.guarded
         self._image: CaseImage | None = None
         self._pictured: tuple[Any, ...] | None = None
-        self._painter: Background = studio.new_background()
+        self._painter: Background = context.new_background()
         self.thumbnail = QToolButton(
             toolTip="Show this image.", iconSize=QSize(_THUMBNAIL_PX, _THUMBNAIL_PX)
         )
@@ -77,7 +77,7 @@ class MarkerCard(QFrame):
         self.layout().setContentsMargins(0, 6, 0, 2)
 
     def refresh(self, section: Section) -> None:
-        stain, shown = section.stain, self._caseload.shown
+        stain, shown = section.stain, self._cases.shown
         if shown and shown[0] == self._marker:
             self._image = shown[1]
         elif not any(image is self._image for image in stain.images):
@@ -100,7 +100,7 @@ class MarkerCard(QFrame):
         self._picture(image)
 
     def _missing(self) -> CaseImage | None:
-        images = self._caseload.case.stains[self._marker].images
+        images = self._cases.case.stains[self._marker].images
         return next((image for image in images if not image.path.exists()), None)
 
     def _picture(self, image: CaseImage | None) -> None:
@@ -125,25 +125,25 @@ class MarkerCard(QFrame):
     def _show(self, image: CaseImage | None) -> None:
         if image:
             self._image = image
-            self._caseload.show(self._marker, image)
+            self._cases.show(self._marker, image)
 
     def _remove(self) -> None:
         if self._image:
-            self._caseload.remove(self._marker, self._image)
+            self._cases.remove(self._marker, self._image)
 
     def _relocate(self) -> None:
         if (image := self._missing()) and (
             path := ask_for_file(self, f"Find {image.name}", SLIDE_FILTER)
         ):
-            relocate(self._caseload.case, image, path)
+            relocate(self._cases.case, image, path)
             self._show(image)
 
     def _set_control(self, state: ControlState) -> None:
-        self._caseload.case.stains[self._marker].control = state
-        self._caseload.updated.emit()
+        self._cases.case.stains[self._marker].control = state
+        self._cases.updated.emit()
 
     def _set_override(self) -> None:
-        stain, text = self._caseload.case.stains[self._marker], self.override.text().strip()
+        stain, text = self._cases.case.stains[self._marker], self.override.text().strip()
         self.override.setModified(False)
         try:
             if stain.override is None or text != value_text(stain.override):
@@ -151,4 +151,4 @@ class MarkerCard(QFrame):
         except ValueError as error:
             raise RadhicalError(str(error)) from error
         finally:
-            self._caseload.updated.emit()
+            self._cases.updated.emit()

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from qtpy.QtWidgets import QMessageBox, QWidget
 
-from napari_radhical.analysis.estimate import Estimator
-from napari_radhical.analysis.jobs import Job
-from napari_radhical.plugin.session import Session
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.pipeline.jobs import Job
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.widgets.basics import Choice, ask_for_file, duration_text
+from napari_radhical.preview.estimate import Estimator
 from napari_radhical.slides.regions import Region
 
 _TITLES = {
@@ -21,29 +21,31 @@ LONG_RUN_S = 30
 
 
 class ModelChoice(Choice):
-    def __init__(self, studio: Studio, names: tuple[str, ...] = tuple(_TITLES)) -> None:
-        super().__init__("The networks that find the nuclei.", studio.workspace.guarded(self._pick))
-        self._workspace, self._names = studio.workspace, names
-        self._estimating = studio.new_background()
+    def __init__(self, context: PluginContext, names: tuple[str, ...] = tuple(_TITLES)) -> None:
+        super().__init__(
+            "The networks that find the nuclei.", context.workspace.guarded(self._pick)
+        )
+        self._workspace, self._names = context.workspace, names
+        self._estimating = context.new_background()
         self._estimating.failed.connect(self._workspace.message)
 
     def refresh(self) -> None:
-        if session := self._workspace.session:
+        if state := self._workspace.current:
             titles = {name: _TITLES[name] for name in self._names}
-            titles.setdefault(session.settings.model, session.model.card.name)
+            titles.setdefault(state.settings.model, state.model.card.name)
             options = [(title, name) for name, title in titles.items()]
-            self.offer([*options, ("From a file…", None)], session.settings.model)
+            self.offer([*options, ("From a file…", None)], state.settings.model)
 
-    def start_run(self, session: Session, region: Region, start: Callable[[], None]) -> None:
+    def start_run(self, state: SlideState, region: Region, start: Callable[[], None]) -> None:
         """At once, unless the model is the published one and the user will not wait for it."""
-        if session.model.card.method != "paper":
+        if state.model.card.method != "paper":
             start()
             return
-        slide, settings, marker = session.slide, session.settings, session.marker
+        slide, settings, marker = state.slide, state.settings, state.marker
 
         def decide(seconds: float) -> None:
             self._workspace.message.emit("")
-            if slide is session.slide and (seconds < LONG_RUN_S or _will_wait(self, seconds)):
+            if slide is state.slide and (seconds < LONG_RUN_S or _will_wait(self, seconds)):
                 start()
 
         self._workspace.message.emit("Estimating the time…")

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QWidget
 
-from napari_radhical.analysis.execution import Progress
-from napari_radhical.plugin.background import Background
+from napari_radhical.pipeline.control import Progress
+from napari_radhical.plugin.controllers.background import Background
 from napari_radhical.plugin.widgets.basics import button, duration_text, fill
 
 

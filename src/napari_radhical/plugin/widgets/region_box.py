@@ -5,7 +5,7 @@ from functools import partial
 from napari.layers import Shapes
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
 from napari_radhical.plugin.widgets.basics import (
     Choice,
     allow,
@@ -23,10 +23,10 @@ _TIPS = {
 
 
 class RegionBox(QWidget):
-    def __init__(self, studio: Studio, include_title: str) -> None:
+    def __init__(self, context: PluginContext, include_title: str) -> None:
         super().__init__()
-        self._studio = studio
-        regions, workspace = studio.regions, studio.workspace
+        self._context = context
+        regions, workspace = context.regions, context.workspace
         self.layers = {role: Choice(tip, partial(regions.use, role)) for role, tip in _TIPS.items()}
         self.draw_buttons = {
             role: button("Draw", f"Drag around an area. {tip}", partial(regions.draw, role))
@@ -47,21 +47,21 @@ class RegionBox(QWidget):
 
     def _load(self) -> None:
         if path := ask_for_file(self, "Load annotations", "Annotations (*.geojson *.json *.xml)"):
-            self._studio.importer.load(path)
+            self._context.importer.load(path)
 
     def _refresh(self, *_: object) -> None:
-        workspace = self._studio.workspace
-        session = workspace.session
-        allow(self, None if session else "Open a slide first.")
+        workspace = self._context.workspace
+        state = workspace.current
+        allow(self, None if state else "Open a slide first.")
         taken = [
             layer
-            for other in workspace.sessions
+            for other in workspace.states
             for role, layer in other.layers.items()
-            if other is not session or role not in _TIPS
+            if other is not state or role not in _TIPS
         ]
         shapes = [
             la for la in workspace.viewer.layers if isinstance(la, Shapes) and la not in taken
         ]
         for role, choice in self.layers.items():
             options = [("none", None), *((layer.name, layer) for layer in shapes)]
-            choice.offer(options, session.layers.get(role) if session else None)
+            choice.offer(options, state.layers.get(role) if state else None)

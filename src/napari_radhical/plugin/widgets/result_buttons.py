@@ -5,8 +5,8 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QWidget
 
-from napari_radhical.plugin.session import Session
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.widgets.basics import allow, ask_for_folder, button, fill
 from napari_radhical.results.exports import write
 from napari_radhical.results.result import Result
@@ -20,11 +20,11 @@ _FORMATS = {
 
 
 class ResultButtons(QWidget):
-    def __init__(self, studio: Studio, result_of: Callable[[Session], Result]) -> None:
+    def __init__(self, context: PluginContext, result_of: Callable[[SlideState], Result]) -> None:
         super().__init__()
-        self._studio, self._result_of = studio, result_of
-        workspace = self._workspace = studio.workspace
-        self._writer = studio.new_background()
+        self._context, self._result_of = context, result_of
+        workspace = self._workspace = context.workspace
+        self._writer = context.new_background()
         self._writer.failed.connect(workspace.message)
         self.save_button = button(
             "Save…", "Keep the result in a folder, to open it again.", workspace.guarded(self._save)
@@ -41,18 +41,18 @@ class ResultButtons(QWidget):
         )
 
     def _save(self) -> None:
-        if (session := self._workspace.session) and (out := ask_for_folder(self, "Save in")):
-            self._studio.corrector.move_to(session, saved := self._result_of(session).save(out))
+        if (state := self._workspace.current) and (out := ask_for_folder(self, "Save in")):
+            self._context.corrector.move_to(state, saved := self._result_of(state).save(out))
             self._workspace.message.emit(f"Saved in {saved.folder}")
 
     def _export(self) -> None:
-        if (session := self._workspace.session) is None:
+        if (state := self._workspace.current) is None:
             return
         name, kind = QFileDialog.getSaveFileName(
-            self, "Export", f"{session.slide.name}.geojson", ";;".join(_FORMATS)
+            self, "Export", f"{state.slide.name}.geojson", ";;".join(_FORMATS)
         )
         if name:
-            result, path = self._result_of(session), Path(name)
+            result, path = self._result_of(state), Path(name)
             if not name.lower().endswith((".tif", ".tiff", ".json", *_FORMATS.values())):
                 path = Path(name + _FORMATS.get(kind, ".geojson"))
             self._workspace.message.emit("Exporting…")

@@ -10,8 +10,8 @@ from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QVBoxLayout, QWidget
 
 from napari_radhical.errors import RadhicalError
-from napari_radhical.plugin.shapes import in_slide_pixels
-from napari_radhical.plugin.studio import Studio
+from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.layers.shapes import in_slide_pixels
 from napari_radhical.plugin.widgets.basics import (
     WARNING_STYLE,
     Choice,
@@ -50,10 +50,10 @@ class MppBox(QDoubleSpinBox):
 
 
 class SlideBox(QWidget):
-    def __init__(self, studio: Studio) -> None:
+    def __init__(self, context: PluginContext) -> None:
         super().__init__()
-        self._studio = studio
-        workspace = self._workspace = studio.workspace
+        self._context = context
+        workspace = self._workspace = context.workspace
         guarded = workspace.guarded
         self.open_button = button(
             "Open slide…", "Slides, images, or a result's summary.json.", guarded(self._open)
@@ -92,29 +92,27 @@ class SlideBox(QWidget):
             self._workspace.open(Path(name))
 
     def _measure(self) -> None:
-        self._studio.regions.draw("ruler", "add_line")
+        self._context.regions.draw("ruler", "add_line")
         self._ruler_row.show()
 
     def _use_line(self) -> None:
-        session = self._workspace.session
-        ruler = session.layers.get("ruler") if session else None
-        if session is None or ruler is None or not ruler.data:
+        state = self._workspace.current
+        ruler = state.layers.get("ruler") if state else None
+        if state is None or ruler is None or not ruler.data:
             raise RadhicalError("Press Measure, then drag a line over something of known length.")
-        start, stop = in_slide_pixels(ruler.data[-1], ruler, session.layers["slide"])[[0, -1]]
+        start, stop = in_slide_pixels(ruler.data[-1], ruler, state.layers["slide"])[[0, -1]]
         if (length_px := float(np.linalg.norm(stop - start))) < 10:
             raise RadhicalError("That line is too short to measure by. Draw a longer one.")
-        self._workspace.drop_layers(session, ["ruler"])
+        self._workspace.drop_layers(state, ["ruler"])
         self._workspace.set_mpp(round(self.length.value() / length_px, 4))
 
     def _refresh(self) -> None:
-        session = self._workspace.session
-        slides = [(other.slide.name, other) for other in self._workspace.sessions]
-        images = [(f"Layer: {layer.name}", layer) for layer in self._workspace.foreign_images()]
-        self.slides.offer(slides + images, session)
-        allow(self._size_row, None if session else "Open a slide first.")
-        self._ruler_row.setVisible(bool(session and "ruler" in session.layers))
-        self.mpp.show_mpp(session.slide.mpp if session else None)
+        state = self._workspace.current
+        slides = [(other.slide.name, other) for other in self._workspace.states]
+        images = [(f"Layer: {layer.name}", layer) for layer in self._workspace.external_images()]
+        self.slides.offer(slides + images, state)
+        allow(self._size_row, None if state else "Open a slide first.")
+        self._ruler_row.setVisible(bool(state and "ruler" in state.layers))
+        self.mpp.show_mpp(state.slide.mpp if state else None)
         first_step = "Pick the layer to analyse." if images else ""
-        self.obstacle.say(
-            (session.obstacle() or session.slide.note or "") if session else first_step
-        )
+        self.obstacle.say((state.obstacle() or state.slide.note or "") if state else first_step)

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QDoubleSpinBox, QVBoxLayout, QWidget
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.settings import DARKEST_DAB_OD, Stains
+from napari_radhical.plugin.state.workspace import Workspace
 from napari_radhical.plugin.widgets.basics import (
     Slider,
     Swatch,
@@ -17,7 +18,6 @@ from napari_radhical.plugin.widgets.basics import (
     fill,
     row,
 )
-from napari_radhical.plugin.workspace import Workspace
 
 _COLOURS = ("white", "haematoxylin", "dab")
 

@@ -1,1 +1,0 @@
-"""A slide through a model: tile plan, dask execution, progress and cancelling."""

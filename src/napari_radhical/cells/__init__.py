@@ -1,0 +1,1 @@
+"""The shapes of nuclei, as runs of pixels and as polygons."""

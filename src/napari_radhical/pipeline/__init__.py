@@ -1,0 +1,1 @@
+"""A slide through a model and into a result: tiles, threads, clusters and resuming."""

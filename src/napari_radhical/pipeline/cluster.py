@@ -1,0 +1,146 @@
+"""A job's tiles on dask.distributed. Only paths and settings go out; only a record comes back."""
+
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from napari_radhical import __version__
+from napari_radhical.clinical.markers import Marker
+from napari_radhical.errors import RadhicalError
+from napari_radhical.files import explained_write_errors
+from napari_radhical.geometry import Box
+from napari_radhical.networks.model import bundled_models
+from napari_radhical.pipeline.control import Control, Progress
+from napari_radhical.pipeline.execution import tile_graph
+from napari_radhical.pipeline.jobs import Job
+from napari_radhical.pipeline.memory import keep_freed_memory
+from napari_radhical.results.store import TileRecord
+from napari_radhical.settings import Settings
+from napari_radhical.slides.formats import size_in_bytes
+from napari_radhical.slides.opening import open_slide
+
+_CONNECT_S, _POLL_S = 5, 0.2
+_opening = threading.Lock()
+
+
+class Order(NamedTuple):
+    """What a worker needs to make the same job, and to check that it has."""
+
+    version: str
+    slide: str
+    slide_bytes: int
+    mpp: float | None
+    settings: str  # as JSON
+    model_sha256: str
+    marker: Marker | None
+    folder: str
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """A client of the scheduler at that address; or None, with no address."""
+    if address is None:
+        yield None
+        return
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise RadhicalError(
+            f"{address}: no Dask scheduler answers there ({error}). Check the address."
+        ) from error
+    with client:
+        yield client
+
+
+def store_tiles_on(
+    client: Any, job: Job, folder: Path, tiles: list[Box], control: Control
+) -> list[TileRecord]:
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+
+    order, started = _order(job, folder, control), time.perf_counter()
+    graph = tile_graph(partial(_store_tile, order), tiles, uuid.uuid4().hex[:8])
+    futures = client.get(graph, list(graph), sync=False) if tiles else []
+    records: dict[Any, TileRecord] = {}
+    waiting, finished = set(futures), queue.SimpleQueue[Any]()
+    for future in futures:
+        future.add_done_callback(finished.put)
+    try:
+        while waiting:
+            control.check()
+            control.on_progress(Progress(len(records), len(tiles), time.perf_counter() - started))
+            with suppress(queue.Empty):
+                future = finished.get(timeout=_POLL_S)
+                records[future] = future.result()
+                waiting.remove(future)
+    except (KilledWorker, FutureCancelledError, ImportError, OSError) as error:
+        raise RadhicalError(
+            f"{order.slide}: the cluster failed ({error}). Run it again to go on from here."
+        ) from error
+    finally:
+        if waiting:
+            client.cancel(list(waiting))
+    return [records[future] for future in futures]
+
+
+def _order(job: Job, folder: Path, control: Control) -> Order:
+    slide, model = job.cascade.slide, job.settings.model
+    if slide.path is None:
+        raise RadhicalError(f"{slide.source}: a cluster needs a slide that is in a file. Save it.")
+    settings = job.settings.for_nuclei().changed(
+        model=model if model in bundled_models() else str(Path(model).absolute()),
+        device=control.workers_device,
+    )
+    return Order(
+        version=__version__,
+        slide=str(slide.path),
+        slide_bytes=size_in_bytes(slide.path),
+        mpp=slide.mpp,
+        settings=settings.model_dump_json(),
+        model_sha256=job.cascade.model.sha256,
+        marker=job.marker,
+        folder=str(folder.absolute()),
+    )
+
+
+def _store_tile(order: Order, tile: Box) -> TileRecord:
+    torch.set_num_threads(1)  # Dask gives each core a task.
+    with _opening:
+        job = _job(order)
+    with explained_write_errors(Path(order.folder)):
+        return job.store_tile(Path(order.folder), tile, lambda: None)
+
+
+@lru_cache(maxsize=8)
+def _job(order: Order) -> Job:
+    keep_freed_memory()
+    for path in (order.slide, order.folder):
+        if not Path(path).exists():
+            raise RadhicalError(
+                f"{path}: a worker cannot see this path. Keep the slides and the output on "
+                "storage that every worker has, under the same name."
+            )
+    try:
+        slide = open_slide(order.slide, order.mpp)
+        job = Job.of(slide, Settings.model_validate_json(order.settings), order.marker)
+    except RadhicalError as error:
+        raise RadhicalError(f"On a worker: {error}") from error
+    own = {
+        "version of napari-radhical": (__version__, order.version),
+        "file at that path": (size_in_bytes(Path(order.slide)), order.slide_bytes),
+        "model": (job.cascade.model.sha256, order.model_sha256),
+    }
+    for name, (here, there) in own.items():
+        if here != there:
+            raise RadhicalError(f"{order.slide}: a worker has another {name}. Make them the same.")
+    return job

@@ -1,0 +1,151 @@
+"""What decides a slide's nuclei and their measurements, the tiles it needs, and a tile's work."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from napari_radhical.cascade.engine import TileRun
+from napari_radhical.cascade.levels import Cascade
+from napari_radhical.cascade.voting import REACH_UM
+from napari_radhical.cells.masks import Columns, RunLengthMasks
+from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.errors import RadhicalError
+from napari_radhical.geometry import Box
+from napari_radhical.measuring.classes import class_membranes, class_nuclei
+from napari_radhical.measuring.membranes import MembraneMeasurer
+from napari_radhical.measuring.nuclei import Sampler, measure_nuclei
+from napari_radhical.networks.model import model_for
+from napari_radhical.pipeline.detections import Detections
+from napari_radhical.results.result import Result
+from napari_radhical.results.store import Store, TileRecord, write_tile
+from napari_radhical.settings import Settings, Thresholds
+from napari_radhical.slides.images import short_lived_chunks
+from napari_radhical.slides.regions import Region, rectangle
+from napari_radhical.slides.sampling import require_brightfield
+from napari_radhical.slides.slide import Slide
+
+# Large tiles waste the least on their halo. Small ones follow a region and share out a field.
+TILE_UM, SMALL_TILE_UM = 1024, 512
+_FEWEST_LARGE_TILES = 9
+_NEAR_UNREAD_UM = 1
+Measurer = Callable[[RunLengthMasks, Columns], Columns]
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that decides what a tile holds. `measurers` add what the marker needs to the shapes."""
+
+    cascade: Cascade
+    settings: Settings
+    thresholds: Thresholds
+    marker: Marker | None = None
+    measurers: tuple[Measurer, ...] = ()
+    detections: Detections | None = None
+
+    @classmethod
+    def of(
+        cls,
+        slide: Slide,
+        settings: Settings,
+        marker: Marker | None = None,
+        detections: Detections | None = None,
+    ) -> "Job":
+        model = model_for(settings, marker)
+        cascade = Cascade.of(slide, model)
+        require_brightfield(slide)
+        measurers = _measurers(cascade, marker) if marker else ()
+        return cls(cascade, settings, model.thresholds_for(settings), marker, measurers, detections)
+
+    def columns(self, outlines: RunLengthMasks) -> Columns:
+        columns = outlines.measure(self.cascade.slide.analysable_mpp())
+        for measurer in self.measurers:
+            columns |= measurer(outlines, columns)
+        return columns
+
+    def plan(self, region: Region, done: Store | None = None) -> list[Box]:
+        """The tiles that the region needs, less those in `done`, a store from an equal job."""
+        cascade, slide = self.cascade, self.cascade.slide
+        area = region.on(slide.bounds)
+        if area.is_empty:
+            raise RadhicalError(f"{slide.source}: the region covers none of it. Check the region.")
+        if self.detections:  # All are kept, so that a wider region never needs their file again.
+            area = rectangle(slide.bounds)
+        shapely.prepare(area)
+        # A tile owns a nucleus by its votes, which can peak a little away from its centroid.
+        reach_px = round(REACH_UM / 2 / slide.analysable_mpp())
+        large = cascade.tiles(TILE_UM)
+        is_whole = not region.include and done is None and len(large) >= _FEWEST_LARGE_TILES
+        is_fast = cascade.model.card.method == "default"
+        tiles = large if is_whole and is_fast else cascade.tiles(SMALL_TILE_UM)
+        covered = {
+            small
+            for record in (done.records if done is not None else ())
+            for small in cascade.split(record.tile, SMALL_TILE_UM)
+        }
+        return [
+            tile
+            for tile in tiles
+            if tile not in covered
+            and area.intersects(rectangle(cascade.on_slide(tile).grown(reach_px)))
+        ]
+
+    def store_tile(self, folder: Path, tile: Box, check: Callable[[], None]) -> TileRecord:
+        """`check` is called often, and may raise to stop the tile."""
+        cascade, slide = self.cascade, self.cascade.slide
+        run = TileRun(cascade, tile, self.thresholds, check=check)
+        with short_lived_chunks():
+            if self.detections:
+                edges = (math.ceil(edge * cascade.levels[0].downsample) for edge in tile)
+                outlines, given = self.detections.starting_in(Box(*edges))
+            else:
+                outlines, given = run.nuclei(), {}
+            columns = self.columns(outlines) | given if len(outlines) else {}
+        unread = slide.unread_in(cascade.on_slide(run.window))
+        if unread and len(outlines):
+            edges_px = [columns[edge] for edge in Box._fields]
+            near_px = round(_NEAR_UNREAD_UM / slide.analysable_mpp())
+            is_whole = ~np.any([box.grown(near_px).meets(*edges_px) for box in unread], axis=0)
+            outlines = outlines.only(is_whole)
+            columns = {n: v[is_whole] for n, v in columns.items()}
+        record = TileRecord(
+            tile,
+            computed_px=run.computed_px,
+            unread=tuple(unread),
+            unread_because=next(iter(unread.values()), ""),
+            arithmetic=cascade.model.arithmetic,
+        )
+        return write_tile(folder, record, outlines, columns)
+
+
+def _measurers(cascade: Cascade, marker: Marker) -> tuple[Measurer, ...]:
+    card = cascade.model.card
+    measurers: list[Measurer] = [partial(measure_nuclei, Sampler.of(cascade))]
+    if marker == "her2":
+        measurers.append(MembraneMeasurer(cascade))
+        return (*measurers, *[partial(class_membranes, cascade)] * bool(card.intensity))
+    if card.intensity:
+        raise RadhicalError(f"The model {card.name} is for HER2, not {MARKER_NAMES[marker]}.")
+    return (*measurers, *[partial(class_nuclei, cascade)] * bool(card.classes))
+
+
+def found_with(result: Result, settings: Settings) -> bool:
+    """Whether these settings would find a result's nuclei. With their model gone, by its name."""
+    summary = result.summary
+    if result.is_imported:
+        return True
+    try:
+        model = model_for(settings, summary.get("marker"))
+    except RadhicalError:
+        return bool(summary["settings"]["model"] == settings.model)
+    thresholds = Thresholds(**summary["settings"]["thresholds"])
+    is_alike = thresholds == model.thresholds_for(settings)
+    if summary["model"]["sha256"] in model.card.replaces:  # Its presets may have changed since.
+        return is_alike or (
+            not settings.thresholds and settings.preset == summary["settings"]["preset"]
+        )
+    return is_alike and summary["model"]["sha256"] == model.sha256

@@ -1,0 +1,1 @@
+"""Carries out what the user asks for, mostly in the background, and updates the state."""

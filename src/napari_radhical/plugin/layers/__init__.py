@@ -1,0 +1,1 @@
+"""Converts slides, results and outlines to and from napari's layers."""

@@ -1,0 +1,1 @@
+"""What is open in a viewer. Widgets read it; only controllers and the workspace change it."""

@@ -1,0 +1,41 @@
+"""What to say about the cell under the pointer."""
+
+import math
+from typing import Any
+
+from napari_radhical.geometry import Box
+from napari_radhical.ihc.palette import grade_colours
+from napari_radhical.ihc.scoring import Scoring
+from napari_radhical.plugin.controllers.live import Live
+from napari_radhical.plugin.state.slide import SlideState
+
+_MEASUREMENTS = {
+    "dab_od": "DAB {:.2f}",
+    "surround_dab_od": "around {:.2f}",
+    "haematoxylin_od": "haematoxylin {:.2f}",
+    "membrane_dab_od": "membrane DAB {:.2f}",
+    "completeness": "{:.0%} complete",
+}
+
+
+def describe_cell_at(state: SlideState, live: Live, world: Any) -> str:
+    y, x = map(math.floor, state.to_pixels(world))
+    frame, score = live.frame, state.score
+    if live.scoring and frame and frame.ids is not None:
+        row, column = y // frame.downsample - frame.box.top, x // frame.downsample - frame.box.left
+        if (
+            0 <= row < frame.ids.shape[0]
+            and 0 <= column < frame.ids.shape[1]
+            and frame.ids[row, column]
+        ):
+            return _describe(live.scoring, int(frame.ids[row, column]) - 1, "Preview")
+    elif score and (cell := score.result.nuclei.ids(Box.pixel(y, x)).item()):
+        return _describe(score.scoring, cell - 1, f"Cell {cell}")
+    return "Point at a cell to see its measurements."
+
+
+def _describe(scoring: Scoring, row: int, name: str) -> str:
+    grade, _ = grade_colours(scoring.marker).get(int(scoring.grades[row]), ("not counted", ""))
+    measured = scoring.grader.measurements(scoring.cutoffs, slice(row, row + 1))
+    figures = ", ".join(_MEASUREMENTS[key].format(values[0]) for key, values in measured.items())
+    return f"{name}: {grade}, {scoring.columns['area_um2'][row]:.0f} µm²\n{figures}"

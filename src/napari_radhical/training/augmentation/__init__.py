@@ -1,0 +1,1 @@
+"""Redraws training crops as other stains, scanners and cameras would show them."""

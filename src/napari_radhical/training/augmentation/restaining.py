@@ -1,0 +1,162 @@
+"""Annotated H&E redrawn as immunohistochemistry, so that its labels hold for IHC too.
+
+The tissue's texture and outlines are real. Haematoxylin and DAB are laid on them by Beer–Lambert.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool2d
+
+from napari_radhical.training.augmentation.appearance import blur
+from napari_radhical.training.data.crops import CROP_MPP, Crops
+from napari_radhical.training.data.randomness import (
+    chance,
+    log_uniform,
+    smooth_noise,
+    sometimes,
+    uniform,
+)
+
+# Optical densities in R, G and B that span what scanners make of each stain.
+_HAEMATOXYLINS = ((0.65, 0.70, 0.29), (0.88, 0.45, 0.14), (0.64, 0.58, 0.46), (0.75, 0.60, 0.25))
+_DABS = ((0.27, 0.57, 0.78), (0.14, 0.45, 0.88), (0.46, 0.57, 0.68), (0.38, 0.50, 0.78))
+# Spans of `random_staining`'s patterns, which run from nuclear through cytoplasmic to membranous.
+NUCLEAR, MEMBRANOUS = (0.0, 0.62), (0.6, 1.0)
+
+
+@dataclass(frozen=True)
+class Staining:
+    """How each crop is stained. Amounts are optical densities; tables are (crops, id_count)."""
+
+    haematoxylin_vector: Tensor
+    dab_vector: Tensor
+    haematoxylin: Tensor  # of a typical nucleus
+    background_dab: Tensor
+    nuclear_dab: Tensor  # table
+    cytoplasm_dab: Tensor  # table
+    membrane_dab: Tensor  # table
+    membrane_gaps: Tensor  # 0 for whole rings, 1 for about half missing
+    cell_radius_um: Tensor  # how far the cytoplasm reaches from the nucleus
+    veil: Tensor  # the share of the cytoplasm's stain that also covers the nucleus
+
+
+def _hue(batch: Tensor, examples: tuple[tuple[float, float, float], ...]) -> Tensor:
+    shares = (uniform(batch, 0, 5, len(examples))).softmax(1).unbind(1)
+    channels = [sum(s * e[c] for s, e in zip(shares, examples, strict=True)) for c in range(3)]
+    vector = torch.stack([torch.as_tensor(channel) for channel in channels], 1)
+    vector = vector + uniform(batch, -0.04, 0.04, 3)
+    unit: Tensor = vector / vector.norm(dim=1, keepdim=True)
+    return unit
+
+
+def random_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Staining:
+    """Nuclear stain from none to saturated, HER2-like membranes, or brown cytoplasm alone."""
+    od = crops.od
+
+    def some_cells(share: Tensor, typical: Tensor, spread: Tensor) -> Tensor:
+        draws = torch.empty(len(od), crops.id_count, device=od.device)
+        stained = torch.rand_like(draws) < share.flatten(1)
+        return stained * typical.flatten(1) * (torch.randn_like(draws) * spread.flatten(1)).exp()
+
+    pattern = uniform(od, *patterns)
+    is_nuclear, is_membranous = pattern < 0.52, pattern > 0.7
+    nuclear = some_cells(
+        uniform(od, -0.05, 1.15) * is_nuclear, log_uniform(od, 0.3, 2.2), uniform(od, 0.1, 0.8)
+    ).clamp(max=3)
+    # In a 3+ sheet the stain fills every cell, and only the membranes show where nuclei are.
+    is_sheet = pattern > 0.92
+    strength = torch.where(is_sheet, uniform(od, 0.8, 1.8), log_uniform(od, 0.08, 1.8))
+    share = (uniform(od, 0.4, 1.4) + is_sheet) * ~is_nuclear
+    around = some_cells(share, strength, uniform(od, 0.05, 0.4))
+    in_cytoplasm = torch.where(is_membranous, uniform(od, 0.02, 0.55), uniform(od, 0.5, 1.3))
+    in_cytoplasm = torch.where(is_sheet, uniform(od, 0.25, 0.7), in_cytoplasm)
+    bleeding = sometimes(od, 0.4, 0.05, 0.6).flatten(1)
+    return Staining(
+        haematoxylin_vector=_hue(od, _HAEMATOXYLINS),
+        dab_vector=_hue(od, _DABS),
+        haematoxylin=log_uniform(od, 0.065, 0.85),
+        background_dab=log_uniform(od, 0.02, 0.25) * chance(od, 0.55),
+        nuclear_dab=nuclear,
+        cytoplasm_dab=nuclear.clamp(max=1.5) * bleeding + around * in_cytoplasm.flatten(1),
+        membrane_dab=around * is_membranous.flatten(1),
+        membrane_gaps=uniform(od, 0, 1.3) * (1 - strength / 2.4),
+        cell_radius_um=uniform(od, 0.8, 7) + is_sheet * uniform(od, 0, 5),
+        veil=torch.where(is_sheet, uniform(od, 0.5, 1), uniform(od, 0, 1) ** 1.5),
+    )
+
+
+def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
+    """Optical density in R, G and B, and the part of the DAB that is membrane.
+
+    Fields with no nuclei, such as dusty glass, stay as they are.
+    """
+    od = crops.od
+    # Haematoxylin absorbs red and eosin hardly does; both absorb green.
+    chromatin = (od[:, :1] / crops.nuclear_od[:, :1]).clamp(0, 2.5)
+    tissue = (od[:, 1:2] / crops.nuclear_od[:, 1:2]).clamp(0, 1.2)
+    outline_um = crops.distance_um + uniform(od, 0, 0.25) * smooth_noise(od, 8)
+    nucleus = ((uniform(od, -0.15, 0.3) - outline_um) / uniform(od, 0.12, 0.45)).sigmoid()
+    borders = territory_borders(crops)
+
+    nuclear_dab = crops.per_nucleus(staining.nuclear_dab)
+    grain = smooth_noise(od, 3) * uniform(od, 0, 0.35) + smooth_noise(od, 8) * uniform(od, 0, 0.45)
+    texture = chromatin.clamp(min=0.2) ** uniform(od, 0, 1.3) * (grain - 0.04).exp()
+    # Dense chromogen spills over a nucleus's edge, unevenly.
+    spill_um = sometimes(od, 0.35, 0, 0.6) * (1 + smooth_noise(od, 10)).clamp(min=0)
+    spilt = nucleus.maximum(((spill_um - outline_um) / 0.25).sigmoid() * (nuclear_dab > 0.8))
+    parting = 1 - blur(borders, uniform(od, 1, 2)) * uniform(od, 0, 0.9)
+    dab = nuclear_dab * spilt * texture * parting
+
+    beyond_cell_um = crops.distance_um - staining.cell_radius_um - 0.8 * smooth_noise(od, 24)
+    cytoplasm = (-beyond_cell_um / uniform(od, 0.2, 0.8)).sigmoid()
+    cytoplasm = cytoplasm * (uniform(od, 0.2, 1) + tissue).clamp(max=1)
+    # Cells shrink apart, which leaves each a rim of cytoplasm that is easily taken for membrane.
+    cytoplasm = cytoplasm * (
+        1 - blur(borders, uniform(od, 2, 3)) * sometimes(od, 0.35, 0, 2.5)
+    ).clamp(min=0)
+    patchiness = smooth_noise(od, 20) * uniform(od, 0, 0.5)
+    cytoplasm = cytoplasm * (smooth_noise(od, 4) * uniform(od, 0.05, 0.45) + patchiness).exp()
+    uncovered = 1 - blur(nucleus, sometimes(od, 0.5, 1, 4)) * (1 - staining.veil)
+    diffuse = blur(crops.per_nucleus(staining.cytoplasm_dab), uniform(od, 1, 4)) * cytoplasm
+    dab += (diffuse + staining.background_dab * tissue.sqrt()) * uncovered
+    debris = smooth_noise(od, 10) + 0.5 * smooth_noise(od, 4) - uniform(od, 2.4, 3.2)
+    dab += debris.clamp(0, 0.4) * sometimes(od, 0.25, 0.5, 3) * (1 - nucleus)
+    membranes = _membranes(crops, staining, borders, beyond_cell_um)
+    dab += membranes
+
+    variety = (torch.randn_like(staining.nuclear_dab) * uniform(od, 0.05, 0.4).flatten(1)).exp()
+    in_nuclei = crops.per_nucleus(variety) * (-nuclear_dab * uniform(od, 0, 2.5)).exp()
+    in_stroma = (1 - sometimes(od, 0.6, 0, 0.7)).expand_as(nucleus)
+    haematoxylin = chromatin ** uniform(od, 0.7, 1.4) * in_stroma.lerp(in_nuclei, nucleus)
+    haematoxylin += tissue * sometimes(od, 0.6, 0, 0.6) * (1 - 0.7 * nucleus)
+    stained = haematoxylin * staining.haematoxylin * staining.haematoxylin_vector
+    solid = 1 - _vacuoles(crops)
+    stained = (stained + dab * staining.dab_vector) * solid
+    return torch.where(crops.has_nuclei, stained, od), membranes * solid * crops.has_nuclei
+
+
+def _vacuoles(crops: Crops) -> Tensor:
+    """Clear holes, without which any pale spot in brown tissue would pass for a nucleus."""
+    od = crops.od
+    blobs = blur(smooth_noise(od, 36), uniform(od, 3, 4)) - uniform(od, 0.7, 1.6)
+    away_from_nuclei = (crops.distance_um - 0.8).clamp(0, 1)
+    return (12 * blobs).sigmoid() * away_from_nuclei * sometimes(od, 0.45, 0.8, 1)
+
+
+def territory_borders(crops: Crops) -> Tensor:
+    ids = crops.territory.float()
+    return (max_pool2d(ids, 3, 1, 1) != -max_pool2d(-ids, 3, 1, 1)).float()
+
+
+def _membranes(crops: Crops, staining: Staining, borders: Tensor, beyond_cell_um: Tensor) -> Tensor:
+    """DAB along the border of each cell, grown from its nucleus until it meets a neighbour."""
+    od = crops.od
+    lines = torch.where(beyond_cell_um < -CROP_MPP, borders, beyond_cell_um < CROP_MPP)
+    sigma_px = uniform(od, 1, 3.2)
+    # A line two pixels wide keeps a peak near 1 after the blur.
+    ridges = (blur(lines, sigma_px) * sigma_px * 1.3).clamp(max=1.2)
+    present = (3 * (smooth_noise(od, 28) + 2.2 * (1 - staining.membrane_gaps))).sigmoid()
+    beads = (smooth_noise(od, 5) * uniform(od, 0.1, 0.4) + smooth_noise(od, 32) * 0.25).exp()
+    return ridges * present * beads * blur(crops.per_nucleus(staining.membrane_dab), sigma_px)

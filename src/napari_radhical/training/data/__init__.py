@@ -1,0 +1,1 @@
+"""Annotated images: reading them from folders, and cutting random crops from them."""

@@ -1,0 +1,1 @@
+"""Compares a model's cells with a data set's references."""

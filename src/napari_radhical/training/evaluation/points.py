@@ -1,0 +1,61 @@
+"""Cells that are marked by a point each."""
+
+import math
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_radhical.errors import RadhicalError
+from napari_radhical.spreadsheets import read_rows
+from napari_radhical.training.evaluation.metrics import Points
+
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")  # Before three digits it could mark thousands.
+_SPELLINGS = {
+    **dict.fromkeys(("negative", "neg", "0", "-", "unstained"), "negative"),
+    **dict.fromkeys(
+        ("positive", "pos", "+", "weak", "moderate", "strong", "1+", "2+", "3+"), "positive"
+    ),
+    **dict.fromkeys(("other", ""), "other"),
+}
+
+
+class MarkedCells(NamedTuple):
+    xy: Points
+    classes: NDArray[np.str_]  # negative, other, or any word for a positive cell
+
+    def of(self, kind: str) -> Points:
+        """The positive cells, the negative ones, or for `detection` all."""
+        if kind == "positive":
+            return self.xy[~np.isin(self.classes, ("negative", "other"))]
+        return self.xy[self.classes == "negative"] if kind == "negative" else self.xy
+
+    def counts(self) -> tuple[int, int]:
+        """The positive cells, and all that are scored."""
+        positive = len(self.of("positive"))
+        return positive, positive + len(self.of("negative"))
+
+    def inside(self, roi: NDArray[np.bool_] | None) -> "MarkedCells":
+        if roi is None:
+            return self
+        x, y = np.clip(self.xy.round().astype(int), 0, np.array(roi.shape[::-1]) - 1).T
+        return MarkedCells(self.xy[roi[y, x]], self.classes[roi[y, x]])
+
+
+def read_points(path: Path) -> MarkedCells:
+    points, classes = [], []
+    for row in read_rows(path, ("x", "y")):
+        where, name = f"{path}, line {row.line}", row.cells.get("class", "")
+        try:
+            point = [float(_DECIMAL_COMMA.sub(".", row.cells[axis])) for axis in "xy"]
+        except ValueError:
+            point = [math.nan]
+        if row.is_too_long or not all(map(math.isfinite, point)):
+            raise RadhicalError(f"{where}: x and y must be pixels, written like 1234.5.")
+        if name.lower() not in _SPELLINGS:
+            raise RadhicalError(f"{where}: {name!r} is no class. Use positive, negative or other.")
+        points.append(point)
+        classes.append(_SPELLINGS[name.lower()])
+    return MarkedCells(np.array(points, np.float64).reshape(-1, 2), np.array(classes, str))

@@ -1,0 +1,65 @@
+"""For each method, the loss on one random batch."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from napari_radhical.networks.card import Card, Method
+from napari_radhical.networks.model import Network
+from napari_radhical.training.augmentation.appearance import photograph, vary_he
+from napari_radhical.training.augmentation.restaining import random_staining, restain
+from napari_radhical.training.data.crops import Crops, CropSource
+from napari_radhical.training.data.images import AnnotatedImage
+from napari_radhical.training.data.randomness import chance
+from napari_radhical.training.objectives.losses import cascade_loss
+from napari_radhical.training.objectives.patches import PatchObjective
+from napari_radhical.training.objectives.semantic import SemanticObjective
+from napari_radhical.training.objectives.targets import LevelBatch, level_batches, membrane_batch
+from napari_radhical.training.recipe import Recipe
+
+_CROP_PX = 320
+_ZOOM = {"he": (0.75, 1.35), "ihc": (0.72, 1.75)}
+
+
+class Objective(Protocol):
+    def loss(self, networks: Sequence[Network]) -> Tensor: ...
+
+
+class CascadeObjective:
+    def __init__(
+        self, fields: Sequence[AnnotatedImage], recipe: Recipe, card: Card, device: torch.device
+    ) -> None:
+        self._source, self._recipe, self._card = CropSource(fields, device), recipe, card
+
+    def loss(self, networks: Sequence[Network]) -> Tensor:
+        return cascade_loss(networks, self.random_batch())
+
+    @torch.no_grad()
+    def random_batch(self) -> list[LevelBatch]:
+        recipe, card = self._recipe, self._card
+        crops = self._source.random(recipe.mosaic_side**2, _CROP_PX, _ZOOM[recipe.stain])
+        mpps = [spec.mpp for spec in card.levels]
+        if recipe.stain == "he":
+            return level_batches(crops, self._picture(crops, crops.od, vary_he(crops)), mpps)
+        od, membranes = restain(crops, random_staining(crops))
+        batches = level_batches(crops, self._picture(crops, od, od), mpps)
+        if card.membranes:
+            batches.append(membrane_batch(membranes, batches, card.membranes.mpp))
+        return batches
+
+    def _picture(self, crops: Crops, od: Tensor, varied_od: Tensor) -> Tensor:
+        unaltered = (255 * crops.white * 10**-od).clamp_(max=255)
+        is_unaltered = chance(od, self._recipe.unaltered_share)
+        return unaltered.where(is_unaltered, photograph(varied_od, crops))
+
+
+OBJECTIVES: dict[
+    Method, Callable[[Sequence[AnnotatedImage], Recipe, Card, torch.device], Objective]
+] = {
+    "default": CascadeObjective,
+    "paper": PatchObjective,
+    "laddernet": SemanticObjective,
+    "unet": SemanticObjective,
+}
