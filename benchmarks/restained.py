@@ -12,6 +12,7 @@ from PIL import Image
 
 from napari_radhical import Slide, score
 from napari_radhical.clinical.assessment import Assessment
+from napari_radhical.clinical.markers import ER
 from napari_radhical.training.augmentation.restaining import random_staining, restain
 from napari_radhical.training.data.crops import CROP_MPP, CropSource
 from napari_radhical.training.data.images import read_fields
@@ -63,7 +64,7 @@ def main():
             for index in range(len(fields)):
                 slide = stained_field(source, index, positive[positive[:, 0] == index, 1], density)
                 found += list(score(slide, "er").summary["counts"].values())
-            pair = [Assessment("er", tuple(map(int, c)), "all_cells") for c in (truth, found)]
+            pair = [Assessment(ER, tuple(map(int, c)), "all_cells") for c in (truth, found)]
             is_close = abs(pair[0].scores()["allred"] - pair[1].scores()["allred"]) <= 1
             outcomes.append((is_close, pair[0].status == pair[1].status))
             if not all(outcomes[-1]):

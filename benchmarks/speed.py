@@ -51,7 +51,7 @@ def through_panel(feature, path, out):
 
     from napari_radhical.plugin.app import open_viewer
     from napari_radhical.plugin.context import PluginContext
-    from napari_radhical.plugin.io.reader import PLUGIN
+    from napari_radhical.plugin.kinds import PLUGIN
 
     platformdirs.user_cache_path = lambda name: Path(out)
     viewer = open_viewer([Path(path)])

@@ -20,7 +20,7 @@ from napari_radhical.geometry import Box
 from napari_radhical.plugin.app import open_viewer
 from napari_radhical.plugin.context import PluginContext
 from napari_radhical.plugin.controllers import background, live
-from napari_radhical.plugin.io.reader import PLUGIN
+from napari_radhical.plugin.kinds import PLUGIN
 
 FRESH_VIEWS = [(6500, 8500), (7000, 12500), (6000, 18500), (7200, 2500), (12000, 29000)]
 CLOSE_VIEW = Box(9000, 9000, 11_048, 11_048)
@@ -68,9 +68,7 @@ def million_cells(viewer, context, folder):
     viewer.layers.clear()
     panel = viewer.window.add_plugin_dock_widget(PLUGIN, "IHC")[1]
     shown_s = timed(context.workspace.open, folder) + timed(QApplication.processEvents)
-    report(
-        f"Result of {len(context.workspace.current.score.result):,} cells shown", f"{shown_s:.2f} s"
-    )
+    report(f"Result of {len(context.workspace.current.score):,} cells shown", f"{shown_s:.2f} s")
     views = {
         "whole slide": Box(0, 0, 100_352, 100_352),
         "2048² view": CLOSE_VIEW,

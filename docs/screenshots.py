@@ -10,10 +10,11 @@ from PIL import Image
 from qtpy.QtWidgets import QApplication, QScrollArea
 
 from napari_radhical import Case, Region, segment
+from napari_radhical.clinical.markers import KI67
 from napari_radhical.geometry import Box
 from napari_radhical.plugin.app import open_viewer
 from napari_radhical.plugin.context import PluginContext
-from napari_radhical.plugin.io.reader import PLUGIN
+from napari_radhical.plugin.kinds import PLUGIN
 
 DATA, IMAGES = Path(os.environ["RADHICAL_DATA"]), Path(__file__).parent / "images"
 BIOPSY = DATA / "slides/breast_biopsy_40x.tif"
@@ -65,13 +66,13 @@ def correct_and_tune(scratch):
     settle()
     tuning.findChild(QScrollArea).ensureWidgetVisible(tuning.auto_tune)
     shoot("tune")
-    context.corrector.flush()
+    context.slide_saver.flush()
 
 
 def ihc():
     viewer.layers.clear()
     state = context.workspace.open(DATA / "slides/OS-2-ndpi.ome.tif")
-    context.scorer.set_marker(state, "ki67")
+    context.scorer.set_marker(state, KI67)
     outline = [(60, 120), (2000, 150), (2130, 2050), (160, 1900)]
     context.regions.add(state, Region.from_outlines([outline]))
     panel("IHC").run_button.click()

@@ -1,12 +1,16 @@
 """Every parameter of an analysis, declared once for the panel, the command line and Python."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from napari_radhical.errors import RadhicalError, explain
 
 Probability = Annotated[float, Field(ge=0, le=1)]
+ModelName = Annotated[
+    str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
+]
 Preset = Literal["fast", "balanced", "thorough"]
 
 
@@ -71,7 +75,9 @@ class Thresholds(Frozen):
 class Settings(Frozen):
     """How to find nuclei."""
 
-    model: str = Field("he", description="A bundled model's name, or the path of a model file.")
+    model: ModelName = Field(
+        "he", description="A bundled model's name, or the path of a model file."
+    )
     preset: Preset = Field("balanced", description="Which of the model's tuned thresholds to use.")
     thresholds: Thresholds | None = Field(None, description="Used in place of the preset.")
     naive: bool = Field(False, description="Compute every pixel of the finest level (slow).")

@@ -52,7 +52,10 @@ def decimal(text: str) -> str:
 
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """With a byte order mark, which Excel needs for UTF-8, and with no cell that is a formula."""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
         writer = csv.DictWriter(file, columns)
         writer.writeheader()
         writer.writerows({name: inert(value) for name, value in row.items()} for row in rows)

@@ -17,7 +17,7 @@ from napari_radhical.cascade.covering import cover
 from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.networks import fused, integer
-from napari_radhical.networks.model import bundled_models
+from napari_radhical.networks.catalogue import bundled_models
 from napari_radhical.training.evaluation.metrics import agreement
 
 

@@ -14,6 +14,7 @@ from PIL import Image
 from napari_radhical import Case, RadhicalError, open_case, save_case, score_case, write_report
 from napari_radhical.cases.storage import relocate
 from napari_radhical.cases.suggesting import suggest_markers
+from napari_radhical.clinical.markers import ER, KI67
 from napari_radhical.report.model import Report
 
 NAME = "<b>Müller 病理"
@@ -188,7 +189,7 @@ def test_markers_are_suggested_by_name_then_by_folder(patient):
         p.relative_to(patient).as_posix(): m for p, m in suggest_markers([patient]).items()
     }
     assert [suggested[name] for name in ("er/a.tif", "er/B7 Ki-67.tif", "H&E.tif")] == [
-        "er",
-        "ki67",
+        ER,
+        KI67,
         None,
     ]

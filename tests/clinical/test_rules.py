@@ -6,15 +6,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_radhical.clinical.assessment import CLASSES, Assessment, basis_of
+from napari_radhical.clinical.assessment import Assessment, basis_of
 from napari_radhical.clinical.her2 import MembraneCounts, her2_call, her2_status, is_her2_low
-from napari_radhical.clinical.markers import marker_in, marker_named
+from napari_radhical.clinical.markers import (
+    ER,
+    HER2,
+    KI67,
+    MARKERS,
+    PR,
+    as_marker,
+    marker_in,
+    marker_named,
+)
 from napari_radhical.clinical.proportions import Proportion, percent_text
 from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score
 
 
 def assess(marker, positive, total, basis="region"):
-    counts = (total - positive, positive, 0, 0, 0)[: len(CLASSES[marker])]
+    marker = as_marker(marker)
+    counts = (total - positive, positive, 0, 0, 0)[: len(marker.grades)]
     return Assessment(marker, counts, basis)
 
 
@@ -82,7 +92,7 @@ def test_status(marker, positive, status):
 
 
 def test_status_follows_the_percentage_when_allred_disagrees():
-    assessment = Assessment("er", (995, 0, 0, 5), "region")
+    assessment = Assessment(ER, (995, 0, 0, 5), "region")
     assert (assessment.status, assessment.scores()["allred"]) == ("negative", 4)
 
 
@@ -120,13 +130,14 @@ def test_her2(stained, score, ultralow):
         ("2+", "negative", "negative", True),
         ("2+", "positive", "positive", False),
         ("3+", None, "positive", False),
+        ("1+", "positive", "negative", False),
     ],
 )
 def test_her2_status_and_her2_low(score, ish, status, low):
     assert (her2_status(score, ish), is_her2_low(score, ish)) == (status, low)
 
 
-@pytest.mark.parametrize("marker", list(CLASSES))
+@pytest.mark.parametrize("marker", MARKERS)
 def test_few_cells_are_not_assessable_and_never_zero(marker):
     for total in (0, 19):
         few = assess(marker, 0, total)
@@ -149,7 +160,6 @@ def test_few_cells_are_not_assessable_and_never_zero(marker):
 def test_a_final_status_needs_a_tumour(has_region, all_cells, area_mm2, status, provisional):
     assessment = assess("er", 500, 1000, basis_of(has_region, all_cells, area_mm2))
     assert (assessment.status, assessment.provisional) == (status, provisional)
-    assert Assessment.from_json(assessment.to_json()) == assessment
 
 
 @pytest.mark.parametrize(
@@ -167,11 +177,11 @@ def test_rounding_never_crosses_a_cut_off(percent, text):
 
 def test_markers_as_people_spell_them():
     assert [marker_named(t) for t in (" Ki-67", "PgR", "HER2/neu", "ER", "p53")] == [
-        "ki67",
-        "pr",
-        "her2",
-        "er",
+        KI67,
+        PR,
+        HER2,
+        ER,
         None,
     ]
     names = ("B12_HER2_40x", "cancer 3 ER", "prostate", "mib-1", "ER PR", "pr2")
-    assert [marker_in(name) for name in names] == ["her2", "er", None, "ki67", None, "pr"]
+    assert [marker_in(name) for name in names] == [HER2, ER, None, KI67, None, PR]

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_radhical import subtype
-from napari_radhical.clinical.assessment import CLASSES, Assessment
+from napari_radhical.clinical.assessment import Assessment
 from napari_radhical.clinical.decision import decide
 from napari_radhical.clinical.findings import Finding
+from napari_radhical.clinical.markers import ER, HER2, KI67, MARKERS, PR
 from napari_radhical.clinical.subtypes import RULE_NAMES, SUBTYPE_NAMES
 
 A, B, B_HER2, HER2, TRIPLE = SUBTYPE_NAMES
@@ -22,7 +23,7 @@ rule_sets = st.sampled_from(list(RULE_NAMES))
 
 def counted(marker, *fields, basis="region", **options):
     """A finding from (positive, total) per field."""
-    size = len(CLASSES[marker])
+    size = len(marker.grades)
     return Finding(
         marker,
         tuple(Assessment(marker, (n - p, p, 0, 0, 0)[:size], basis) for p, n in fields),
@@ -33,10 +34,10 @@ def counted(marker, *fields, basis="region", **options):
 def decided(*changed, rules=GALLEN_2013):
     """A clear luminal A, but for the findings given."""
     usual = [
-        counted("er", (900, 1000)),
-        counted("pr", (800, 1000)),
-        counted("ki67", (50, 1000)),
-        counted("her2", (0, 1000)),
+        counted(ER, (900, 1000)),
+        counted(PR, (800, 1000)),
+        counted(KI67, (50, 1000)),
+        counted(HER2, (0, 1000)),
     ]
     return decide({finding.marker: finding for finding in (*usual, *changed)}, None, rules)
 
@@ -90,7 +91,7 @@ def test_every_combination_has_an_answer_that_more_knowledge_never_contradicts(
     fields=st.lists(
         st.tuples(st.integers(0, 30), st.integers(0, 600)).map(lambda f: (f[0], sum(f))), max_size=3
     ),
-    marker=st.sampled_from(list(CLASSES)),
+    marker=st.sampled_from(MARKERS),
     basis=st.sampled_from(["region", "all_cells", "field", "slide"]),
     control=st.sampled_from(["present", "absent", "unchecked", "failed"]),
     rules=rule_sets,
@@ -127,32 +128,32 @@ def test_a_missing_marker_blocks_only_what_depends_on_it():
     )
 
 
-@pytest.mark.parametrize("failed", ["er", "pr", "her2"])
+@pytest.mark.parametrize("failed", [ER, PR, HER2])
 @pytest.mark.parametrize("rules", list(RULE_NAMES))
 def test_a_failed_stain_never_reads_as_triple_negative(failed, rules):
     blank = [
         counted(m, (0, 1000), control="failed" if m == failed else "present")
-        for m in ("er", "pr", "her2")
+        for m in (ER, PR, HER2)
     ]
     decision = decided(*blank, rules=rules)
     assert decision.subtype is None
-    assert f"{failed}_failed_control" in decision.flags
+    assert f"{failed.key}_failed_control" in decision.flags
 
 
 @pytest.mark.parametrize(
     ("finding", "flags"),
     [
-        (counted("er", (900, 1000)), []),
-        (counted("er", (100, 1000)), ["er_low_positive", "er_no_internal_control"]),
-        (counted("er", (100, 1000), control="present"), ["er_low_positive"]),
-        (counted("er", (0, 1000), control="present"), ["er_negative_pr_positive"]),
-        (counted("er", (400, 499)), ["er_low_cell_count"]),
-        (counted("er", (19, 19)), ["er_not_assessable"]),
-        (counted("er", (900, 1000), unscored=1), ["provisional", "er_incomplete_coverage"]),
-        (counted("ki67", (190, 1000)), ["ki67_straddles_cutoff"]),
-        (counted("ki67", (140, 1000)), []),
-        (counted("ki67", (0, 1000), (500, 1000)), ["ki67_vote_tie"]),
-        (counted("ki67", (0, 500), (0, 500), (900, 1000)), ["ki67_vote_disagrees"]),
+        (counted(ER, (900, 1000)), []),
+        (counted(ER, (100, 1000)), ["er_low_positive", "er_no_internal_control"]),
+        (counted(ER, (100, 1000), control="present"), ["er_low_positive"]),
+        (counted(ER, (0, 1000), control="present"), ["er_negative_pr_positive"]),
+        (counted(ER, (400, 499)), ["er_low_cell_count"]),
+        (counted(ER, (19, 19)), ["er_not_assessable"]),
+        (counted(ER, (900, 1000), unscored=1), ["provisional", "er_incomplete_coverage"]),
+        (counted(KI67, (190, 1000)), ["ki67_straddles_cutoff"]),
+        (counted(KI67, (140, 1000)), []),
+        (counted(KI67, (0, 1000), (500, 1000)), ["ki67_vote_tie"]),
+        (counted(KI67, (0, 500), (0, 500), (900, 1000)), ["ki67_vote_disagrees"]),
     ],
 )
 def test_flags(finding, flags):
@@ -160,14 +161,14 @@ def test_flags(finding, flags):
 
 
 def test_a_subtype_is_provisional_only_if_it_rests_on_a_provisional_status():
-    unsure_ki67 = counted("ki67", (50, 1000), basis="field")
+    unsure_ki67 = counted(KI67, (50, 1000), basis="field")
     assert decided(unsure_ki67).provisional
-    assert not decided(unsure_ki67, Finding("her2", override="3+")).provisional
-    assert decided(counted("ki67", (50, 1000), basis="slide")).subtype is None
+    assert not decided(unsure_ki67, Finding(HER2, override="3+")).provisional
+    assert decided(counted(KI67, (50, 1000), basis="slide")).subtype is None
 
 
 def test_the_pathologists_value_is_used_and_cells_are_pooled():
-    finding = counted("ki67", (10, 100), (30, 900), override=35.0)
+    finding = counted(KI67, (10, 100), (30, 900), override=35.0)
     assert (finding.measured, finding.value, finding.source) == (4, 35, "pathologist")
     assert decided(finding).subtype == B
 

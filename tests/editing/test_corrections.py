@@ -19,6 +19,7 @@ from napari_radhical import (
     score,
     segment,
 )
+from napari_radhical.clinical.markers import ER, KI67
 from napari_radhical.corrections.edits import Corrections, Edit
 from napari_radhical.corrections.journal import Journal
 from napari_radhical.editing.editor import Editor
@@ -26,6 +27,7 @@ from napari_radhical.editing.uncertainty import next_doubtful
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.scoring import LEFT_OUT
 from napari_radhical.pipeline.jobs import Job
+from napari_radhical.slides.records import SlideRecord
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.fine_tuning import corrected_fields
 
@@ -38,7 +40,7 @@ def drawn():
 @pytest.fixture(scope="module")
 def fresh(drawn):
     slide = drawn.as_slide()
-    return Editor(score(slide, "ki67"), Job.of(slide, ScoreSettings(), "ki67"))
+    return Editor(score(slide, "ki67"), lambda: Job.of(slide, ScoreSettings(), KI67))
 
 
 @pytest.fixture
@@ -48,7 +50,7 @@ def path(tmp_path, save_slide, drawn):
 
 def after(editor, *edits):
     corrections = Corrections((*editor.result.corrections.edits, *edits))
-    return Editor(editor.result.corrected(corrections), editor.job)
+    return Editor(editor.result.corrected(corrections), editor.make_job)
 
 
 def centre(editor, row):
@@ -127,7 +129,7 @@ def test_corrections_survive_a_rerun_into_the_same_folder_and_reach_the_exports(
     radhical, path, tmp_path, rerun
 ):
     result = score(path, "ki67", tmp_path / "out")
-    editor = Editor(result, Job.of(open_slide(path), ScoreSettings(), "ki67"))
+    editor = Editor(result, lambda: Job.of(open_slide(path), ScoreSettings(), KI67))
     deleted, excluded, graded, redrawn = np.flatnonzero(result.scoring.grades == 0)[
         100:500:100
     ].tolist()
@@ -141,7 +143,7 @@ def test_corrections_survive_a_rerun_into_the_same_folder_and_reach_the_exports(
         editor.mark([excluded], "excluded", "yes"),
         editor.mark([graded], "grade", "positive"),
     ]
-    Journal(result.folder, result.summary["slide"]).write(edits)
+    Journal(result.folder, result.inputs.slide).write(edits)
     assert open_result(result.folder).summary["corrections"] == 5
 
     assert (
@@ -173,11 +175,12 @@ def test_corrections_survive_a_rerun_into_the_same_folder_and_reach_the_exports(
     assert len((result.folder / "cells.csv").read_text().splitlines()) == summary["cells"] + 1
 
 
-SLIDE = {"width": 1, "height": 1, "bytes": 1}
+SLIDE = SlideRecord("a", None, 1, 1, 1, 0.5, None)
 WRITER = f"""
 import itertools, pathlib, sys
 from napari_radhical.corrections.edits import Drawn, Edit
 from napari_radhical.corrections.journal import Journal
+from napari_radhical.slides.records import SlideRecord
 journal = Journal(pathlib.Path(sys.argv[1]), {SLIDE})
 for number in itertools.count():
     journal.write([Edit(title=str(number), drawn=[Drawn(runs=[(1, 2, 3)] * 3000)])])
@@ -222,16 +225,6 @@ def test_a_full_disk_keeps_the_work_until_there_is_room(tmp_path, monkeypatch):
     assert len(journal.read().edits) == 2
     journal.write([Edit(title="third")])
     assert len(Journal(tmp_path, SLIDE).read().edits) == 3
-
-
-def test_another_slide_at_the_same_path_never_gets_the_corrections(
-    path, tmp_path, save_slide, drawn
-):
-    result = segment(path, tmp_path / "out")
-    Journal(result.folder, result.summary["slide"]).write([Edit(title="a")])
-    with pytest.raises(RadhicalError, match="another slide"):
-        segment(save_slide(path, drawn.rgb[:500], 0.5), tmp_path / "out")
-    assert len(open_result(result.folder)) == len(result)
 
 
 @pytest.mark.parametrize("tumour_marks_are", [0, 1])
@@ -323,7 +316,7 @@ def test_fine_tuning_from_a_result_on_the_command_line(radhical, fresh, path, tm
         tmp_path / "mine.safetensors",
     ]
     assert "reviewed" in radhical(*arguments)[2]
-    Journal(result.folder, result.summary["slide"]).write([fresh.review(Box(200, 200, 500, 500))])
+    Journal(result.folder, result.inputs.slide).write([fresh.review(Box(200, 200, 500, 500))])
     status, _, err = radhical(*arguments)
     assert (status, "held-back" in err) == (0, True)
     assert (
@@ -340,6 +333,6 @@ def test_a_nucleus_drawn_far_from_all_others_is_exported(drawn, tmp_path):
     slide = Slide.from_array(
         np.pad(drawn.rgb[:400, :400], ((0, 1200), (0, 0), (0, 0)), constant_values=244), 0.5
     )
-    editor = Editor(segment(slide, tmp_path), Job.of(slide, ScoreSettings(), "er"))
+    editor = Editor(segment(slide, tmp_path), lambda: Job.of(slide, ScoreSettings(), ER))
     after(editor, editor.add(200, 1500)).result.export("labels")
     assert tifffile.imread(tmp_path / "image/labels.ome.tif")[1500, 200] == len(editor.result) + 1

@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,11 +19,12 @@ from napari_radhical import (
     open_result,
     score,
 )
+from napari_radhical.clinical.markers import ER, HER2
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED, grader_for
 from napari_radhical.ihc.hotspots import CellDensity
 from napari_radhical.ihc.stains import DENSITY, estimate_stains, unmix
-from napari_radhical.pipeline.scoring import score_again
+from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 
 USUAL = Stains()
@@ -77,7 +79,7 @@ def test_nuclear_grades(dab, surround, grade):
         "surround_rgb_od": ring,
         "clearest_rgb_od": ring,
     }
-    assert grader_for("er", columns, USUAL).grades(Cutoffs()).item() == grade
+    assert grader_for(ER, columns, USUAL).grades(Cutoffs()).item() == grade
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_membrane_grades(sectors, dab, grade):
         "membrane_rgb_od": density_of(0, dab),
         "ridges": np.array([[0] * (16 - sectors) + [40] * sectors], np.uint8),
     }
-    assert grader_for("her2", columns, USUAL).grades(Cutoffs()).item() == grade
+    assert grader_for(HER2, columns, USUAL).grades(Cutoffs()).item() == grade
 
 
 @pytest.mark.parametrize(
@@ -189,10 +191,10 @@ def test_a_wider_region_computes_only_new_tiles_and_equals_a_fresh_run():
     narrow, wide = (Region.from_box(Box(0, 0, 300, right)) for right in (500, 1500))
     first, tiles = score(slide, "er", region=narrow), []
     control = Control(lambda progress: tiles.append(progress.total))
-    second = score_again(first, slide, "er", wide, False, ScoreSettings(), control)
+    second = analyse(slide, replace(first.inputs, region=wide), control, earlier=first)
     assert set(tiles) == {1}
     assert second.summary["counts"] == score(slide, "er", region=wide).summary["counts"]
-    third = score_again(second, slide, "er", narrow, False, ScoreSettings(), control)
+    third = analyse(slide, first.inputs, control, earlier=second)
     assert third.cells.equals(first.cells)
 
 

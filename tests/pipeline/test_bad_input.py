@@ -18,8 +18,9 @@ from napari_radhical import (
     score_case,
     segment,
 )
+from napari_radhical.clinical.markers import KI67
 from napari_radhical.geometry import Box
-from napari_radhical.networks.model import bundled_models
+from napari_radhical.networks.catalogue import bundled_models
 from napari_radhical.pipeline.jobs import Job
 from napari_radhical.report.model import Report
 from napari_radhical.slides.synthetic import Stain, draw_tissue
@@ -78,7 +79,7 @@ def test_a_case_with_an_unread_area_is_provisional(path):
     score_case(case)
     report = Report.of(case)
     assert "ki67_unread_area" in report.decision.flags
-    assert report.sections["ki67"].finding.provisional
+    assert report.sections[KI67].finding.provisional
 
 
 def test_a_corrupt_tile_of_a_reduced_level_costs_nothing(path):

@@ -12,6 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from napari_radhical import Control, RadhicalError, Slide, open_result, score, segment
+from napari_radhical.clinical.markers import PR
 from napari_radhical.errors import CancelledError
 from napari_radhical.networks.model import load_model, save_model
 from napari_radhical.pipeline import cluster as remote
@@ -77,9 +78,9 @@ def test_stale_tiles_are_never_reused(path, tmp_path, change):
     cancel_after(2, segment, path, tmp_path, model=str(model))
     if change == "model":
         save_model(he.card.changed(name="other"), he.networks, model)
-    if change == "slide":  # Rewritten to the same size, and dated as before.
+    if change == "slide":  # Changed in a few bytes, and dated as before.
         before = path.stat()
-        path.write_bytes(path.read_bytes())
+        path.write_bytes(path.read_bytes()[:-4] + b"edit")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     options = {"preset": {"preset": "fast"}, "mpp": {"mpp": 0.49}}.get(change, {})
     result = segment(path, tmp_path, model=str(model), **options)
@@ -103,7 +104,7 @@ def test_a_batch_skips_what_is_finished_and_ends_with_a_table(
     )
     status, _, errors = radhical(*command)
     assert (status, "2 done, 1 failed" in errors) == (1, True)
-    written = {p: p.stat().st_mtime_ns for p in tmp_path.glob("out/*/*.*") if p.is_file()}
+    written = {p: p.stat().st_mtime_ns for p in tmp_path.glob("out/*/[!.]*.*") if p.is_file()}
     monkeypatch.setattr(Job, "store_tile", None)
     assert "2 skipped, 1 failed" in radhical(*command)[2]
     assert written == {p: p.stat().st_mtime_ns for p in written}
@@ -119,7 +120,7 @@ def test_a_case_goes_on_from_its_finished_slides(patient, tmp_path, radhical, mo
         Job, "store_tile", lambda job, *a: computed.append(job.marker) or store_tile(job, *a)
     )
     assert radhical("case", *markers, "--out", tmp_path / "case")[0] == 0
-    assert computed == ["pr"]
+    assert computed == [PR]
 
 
 def test_by_default_no_socket_listens(path, tmp_path):

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_radhical.plugin.app import PANELS
 from napari_radhical.plugin.context import PluginContext
-from napari_radhical.plugin.io.reader import PLUGIN
+from napari_radhical.plugin.kinds import PLUGIN
 
 
 @pytest.fixture

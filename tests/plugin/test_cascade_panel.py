@@ -10,7 +10,7 @@ from napari_radhical import open_result, segment
 from napari_radhical.cascade import inference
 from napari_radhical.geometry import Box
 from napari_radhical.pipeline import jobs
-from napari_radhical.plugin.io.reader import PLUGIN
+from napari_radhical.plugin.kinds import PLUGIN
 from napari_radhical.preview import overlays
 
 CLOSE_UP = Box(400, 800, 800, 1200)

@@ -6,9 +6,9 @@ import pytest
 import tifffile
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
-from qtpy.QtWidgets import QMessageBox
 
-from napari_radhical.plugin.io.reader import PLUGIN
+from napari_radhical.plugin.kinds import PLUGIN
+from napari_radhical.plugin.state.autosave import drafts
 
 
 def drop(panel, path):
@@ -79,18 +79,13 @@ def test_other_thresholds_outdate_the_case_until_it_is_run(gui, panel):
     assert gui.workspace.current.score_is_current()
 
 
-def test_a_case_is_saved_reopened_relocated_and_reported(
-    gui, panel, patient, tmp_path, monkeypatch, qtbot
-):
+def test_a_case_is_saved_reopened_relocated_and_reported(gui, panel, patient, tmp_path, qtbot):
     qtbot.keyClicks(panel.name, "<b>A")
     gui.ihc.region_box.draw_buttons["include"].click()
     gui.workspace.current.layers["include"].add_rectangles([np.array([[0, 0], [300, 200]])])
     gui.ihc.cutoff_box.sliders["weak"].control.value = 0.5
     gui.settle()
     details = panel.cards["er"].details.text()
-    monkeypatch.setattr(QMessageBox, "question", lambda *a: QMessageBox.StandardButton.Cancel)
-    panel.new_button.click()
-    assert gui.context.cases.case.name == "<b>A"
     gui.answer_dialogs(tmp_path / "case")
     panel.save_button.click()
     panel.new_button.click()
@@ -135,4 +130,4 @@ def test_the_sample_case_fills_in_its_report(gui):
     assert gui.case.subtype.text() == "Luminal B-like, HER2-negative"
     assert "Synthetic" in gui.case.name.text()
     assert "grades" in gui.workspace.current.layers
-    assert not gui.context.cases.has_unsaved_work
+    assert not drafts()

@@ -126,11 +126,11 @@ def test_an_exclusion_and_a_grade_outlive_sliders_reruns_and_reopening(hand, gui
     gui.settle()
 
     def verdicts():
-        assessment = gui.workspace.current.score.scoring.assessment
+        assessment = gui.workspace.current.scoring.assessment
         return assessment.left_out, assessment.counts[1], assessment.corrections
 
     assert verdicts() == (1, 1, 2)
-    gui.context.corrector.catch_up_timer.timeout.emit()
+    gui.context.slide_saver.timer.timeout.emit()
     gui.settle()
     assert open_result(path.parent / "radhical/a").summary["left_out"] == 1
     gui.viewer.layers.clear()
@@ -223,7 +223,7 @@ def test_marks_make_a_classifier_and_reviews_a_model(hand, gui, path, tmp_path):
             gui.context.tools.click(*hand.centre(row))
     gui.settle()
     assert "provisional" not in gui.ihc.card.headline.text()
-    assert gui.workspace.current.score.scoring.assessment.left_out > 0.8 * is_spindle.sum()
+    assert gui.workspace.current.scoring.assessment.left_out > 0.8 * is_spindle.sum()
     gui.answer_dialogs(tmp_path / "tumour.json")
     hand.panel.save_classifier_button.click()
     assert (tmp_path / "tumour.json").exists()

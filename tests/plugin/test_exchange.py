@@ -10,7 +10,8 @@ from qtpy.QtWidgets import QAbstractButton, QMessageBox
 
 from napari_radhical import score, segment
 from napari_radhical.geometry import Box
-from napari_radhical.plugin.io.reader import PLUGIN, get_reader
+from napari_radhical.plugin.io.reader import get_reader
+from napari_radhical.plugin.kinds import PLUGIN
 from napari_radhical.plugin.widgets import model_choice
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 
@@ -45,7 +46,7 @@ def test_another_plugins_layer_is_analysed_and_saved_by_the_writers(gui, drawn, 
     gui.viewer.layers.selection.active = state.layers["grades"]
     for name in ("c.geojson", "c.csv", "c.parquet", "c.ome.tif"):
         assert gui.viewer.layers.save(str(tmp_path / name), selected=True, plugin=PLUGIN)
-    positive = state.score.scoring.assessment.stained.positive
+    positive = state.scoring.assessment.stained.positive
     assert positive < drawn.stained.sum() * 0.8
     assert (tmp_path / "c.csv").read_text().count(",positive,") == positive
     assert (tmp_path / "c.geojson").read_text().count('"name":"Positive"') == positive
@@ -96,7 +97,7 @@ def test_dropped_xml_gives_regions_with_their_classes(gui, path, tmp_path):
     state = gui.open(path)
     gui.viewer.open(xml, plugin=PLUGIN)
     gui.settle()
-    assert state.region().on(state.slide.bounds).area == 300**2 - 100**2
+    assert state.region.on(state.slide.bounds).area == 300**2 - 100**2
     assert gui.ihc.message.text() == "Included: tumor. Excluded: Stroma."
     assert list(state.layers["exclude"].features["class"]) == ["Stroma"]
 

@@ -24,7 +24,7 @@ def scored(gui, path, marker):
 
 
 def counts(state):
-    return state.score.scoring.assessment.to_json()["counts"]
+    return state.scoring.assessment.to_json()["counts"]
 
 
 def rectangle(right):
@@ -74,7 +74,7 @@ def test_editing_regions_rescores_and_all_of_it_reopens(gui, path, tmp_path):
     state.layers["include"].data = rectangle(1300)
     assert gui.ihc.card.headline.text() == ""
     gui.settle()
-    assert state.score.result.summary["tiles_reused"] == 1
+    assert state.score.summary["tiles_reused"] == 1
     own = gui.viewer.add_shapes([np.array([[0, 0], [400, 100]]) - 0.25], units=("um", "um"))
     gui.pick(gui.ihc.region_box.layers["exclude"], own.name)
     gui.ihc.cutoff_box.sliders["strong"].control.value = 0.8
@@ -96,16 +96,16 @@ def test_editing_regions_rescores_and_all_of_it_reopens(gui, path, tmp_path):
 
 def test_ki67_has_hotspots_a_heat_map_and_measurements_under_the_pointer(gui, path):
     state = scored(gui, path, "Ki67")
-    assert len(state.layers["hotspots"].data) == len(state.score.hotspots) > 0
+    assert len(state.layers["hotspots"].data) == len(state.hotspots) > 0
     assert "Hotspot 1" in gui.ihc.card.details.text()
-    hottest = state.score.hotspots[0]
+    hottest = state.hotspots[0]
     gui.ihc.cutoff_box.sliders["ki67"].control.value = 1.2
     gui.settle()
-    assert state.score.hotspots[0].positive < hottest.positive
-    assert len(state.layers["hotspots"].data) == len(state.score.hotspots)
+    assert state.hotspots[0].positive < hottest.positive
+    assert len(state.layers["hotspots"].data) == len(state.hotspots)
     gui.ihc.heat_map.setChecked(True)
     assert state.layers["heat"].visible
-    cell = state.graded_result().cells.to_pylist()[100]
+    cell = state.current_score().cells.to_pylist()[100]
     gui.viewer.cursor.position = tuple(state.layers["slide"].data_to_world((cell["y"], cell["x"])))
     assert f"Cell {cell['id']}: {cell['class']}" in gui.ihc.hovered.text()
     assert f"DAB {cell['dab_od']:.2f}" in gui.ihc.hovered.text()

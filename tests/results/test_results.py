@@ -10,7 +10,7 @@ from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.errors import CancelledError
 from napari_radhical.geometry import Box
 from napari_radhical.pipeline import jobs
-from napari_radhical.results.store import TileRecord, write_index, write_tile
+from napari_radhical.results.store import Store, TileRecord, write_index, write_tile
 
 SQUARE = [(100, 100), (700, 100), (700, 700), (100, 700)]
 HOLE = [(300, 300), (500, 300), (500, 500), (300, 500)]
@@ -53,7 +53,7 @@ def test_a_rerun_replaces_its_own_result_and_nobody_elses(path, tmp_path, save_s
     again = segment(path, tmp_path / "out", preset="fast")
     assert again.folder == first.folder
     kept = {entry.name for entry in again.folder.iterdir()}
-    assert kept == {".slide", "cells.csv", "summary.json", again.store.folder.name}
+    assert kept == {".lock", ".slide", "cells.csv", "summary.json", again.store.folder.name}
 
 
 def test_a_cancelled_rerun_keeps_the_earlier_result(path, tmp_path):
@@ -110,7 +110,8 @@ def test_ids_do_not_wrap_at_65535(tmp_path):
         records.append(
             write_tile(tmp_path, TileRecord(Box(row, 0, row + 1, 1), [0]), dots, dots.measure(1))
         )
-    store = write_index(tmp_path, records, RunLengthMasks.empty().measure(1))
+    write_index(tmp_path, records, RunLengthMasks.empty().measure(1))
+    store = Store(tmp_path)
     assert np.array_equal(
         store.ids(Box(0, 0, 2, 80_000), 1, 1)[:, ::2].ravel(), np.arange(1, 80_001)
     )

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from napari_radhical import RadhicalError, load_model, score, segment
-from napari_radhical.networks.model import bundled_models
+from napari_radhical.networks.catalogue import bundled_models
 from napari_radhical.pipeline import jobs
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.data.images import read_fields

@@ -1,139 +1,178 @@
-"""A case as it stands in memory. Its fields, less those excluded, are what case.json holds."""
+"""A case as it stands in memory."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+from pydantic import BeforeValidator, Field, InstanceOf, ValidationInfo, field_validator
 
-from napari_radhical.clinical.findings import ControlState, Finding
+from napari_radhical.cases.checked import Checked
+from napari_radhical.cases.entries import CaseImage, SharedSettings
+from napari_radhical.clinical.findings import ControlState, Finding, parse_value
 from napari_radhical.clinical.her2 import Her2Score, Ish
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.markers import MARKERS, Marker, as_marker
 from napari_radhical.clinical.subtypes import Rules
 from napari_radhical.errors import RadhicalError
-from napari_radhical.ihc.scoring import Scoring
-from napari_radhical.ihc.settings import Cutoffs, ScoreSettings, Stains
-from napari_radhical.pipeline.jobs import found_with
 from napari_radhical.results.result import Result
-from napari_radhical.slides.formats import name_without_suffixes, slides_at
-from napari_radhical.slides.opening import open_slide
-from napari_radhical.slides.regions import Region
+from napari_radhical.slides.formats import slides_at
+from napari_radhical.slides.opening import record_of
+from napari_radhical.text import as_unicode
 
-FORMAT_VERSION = 1
-
-
-class _Mutable(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+_AS_TYPED = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
+Text = Annotated[str, BeforeValidator(lambda v: as_unicode(v) if isinstance(v, str) else v)]
 
 
-class CaseImage(_Mutable):
-    """One slide or camera field."""
+class MarkerSlides(SharedSettings):
+    """One marker of a case: its images, whose cells are pooled, and the pathologist's entries."""
 
-    path: Path
-    mpp: float | None = None  # in place of the file's own
-    region: dict[str, Any] | None = None  # GeoJSON
-    all_cells: bool = False
-    stains: Stains | None = None  # in place of the estimate
-    error: str | None = None  # why it could not be scored
-    result: InstanceOf[Result] | None = Field(None, exclude=True)
-    regraded: InstanceOf[Scoring] | None = Field(None, exclude=True)
+    marker: InstanceOf[Marker] = Field(frozen=True)
+    images: list[CaseImage] = Field(default_factory=list)
+    removed: list[CaseImage] = Field(default_factory=list)  # kept whole, so as to be put back
+    control: Annotated[ControlState, _AS_TYPED] = "unchecked"
+    override: float | Her2Score | None = None  # the pathologist's own value
 
-    def __eq__(self, other: object) -> bool:
-        return self is other
+    @field_validator("override", mode="before")
+    @classmethod
+    def _as_this_markers_value(cls, value: Any, info: ValidationInfo) -> float | str | None:
+        if value is None:
+            return None
+        is_whole = isinstance(value, float) and value.is_integer()
+        return parse_value(info.data["marker"], str(int(value) if is_whole else value))
+
+    def results(self) -> list[tuple[CaseImage, Result | None]]:
+        """Each image with its result, or with None unless that is current."""
+        return [(image, image.current_result(self.marker, self.settings)) for image in self.images]
+
+    def finding(self, results: list[Result | None]) -> Finding:
+        """From `results()`. An image whose result is out of date counts as not scored."""
+        scorings = (result.scoring for result in results if result is not None)
+        fields = tuple(scoring.assessment for scoring in scorings if scoring)
+        return Finding(self.marker, fields, self.control, self.override, len(results) - len(fields))
+
+
+class ByMarker(dict[str, MarkerSlides]):
+    """By a marker's key, or by any usual spelling of its name."""
+
+    def __missing__(self, name: str) -> MarkerSlides:
+        return self[as_marker(name).key]
+
+
+class StoredAs(NamedTuple):
+    """A case's folder, and its state when it was last opened from there or saved there."""
+
+    folder: Path
+    file_sha256: str  # of case.json
+    content_sha256: str
+
+
+class Case(Checked):
+    """One patient's ER, PR, Ki67 and HER2 slides, with the pathologist's entries.
+
+    A value that is assigned is checked at once, and may be spelt as people type it.
+
+    Attributes
+    ----------
+    name, comment : str
+        Printed on the report.
+    ish : {"positive", "negative", None}
+        The result of HER2 in situ hybridisation.
+    rules : str
+        Whose definitions of the subtypes to use; see `subtype`.
+    stains : dict
+        By marker: its `images`, `settings`, `control` and the pathologist's `override`.
+
+    Examples
+    --------
+    >>> case = Case(name="B-101")
+    >>> case.add("ER", "er.svs", region="tumour.geojson")
+    >>> case.stains["her2"].override = 3
+    >>> case.stains["her2"].override
+    '3+'
+    """
+
+    name: Text = ""
+    stains: InstanceOf[ByMarker] = Field(
+        default_factory=lambda: ByMarker({m.key: MarkerSlides(marker=m) for m in MARKERS}),
+        frozen=True,
+    )
+    ish: Annotated[Ish | None, _AS_TYPED] = None
+    rules: Annotated[Rules, _AS_TYPED] = "st-gallen-2013"
+    comment: Text = ""
+    saved_by_hand: bool = False  # Changed in the viewer, so the command line never replaces it.
+    stored_as: InstanceOf[StoredAs] | None = Field(None, repr=False)
 
     @property
-    def name(self) -> str:
-        return name_without_suffixes(self.path)
+    def folder(self) -> Path | None:
+        return self.stored_as.folder if self.stored_as else None
 
-    def outlines(self) -> Region:
-        return Region.from_geojson(self.region or [])
+    def images(self) -> list[tuple[MarkerSlides, CaseImage]]:
+        return [(slides, image) for slides in self.stains.values() for image in slides.images]
 
-    def scoring(self, cutoffs: Cutoffs) -> Scoring | None:
-        """Its result's grades under these cut-offs."""
-        if self.result is None or (stored := self.result.scoring) is None:
-            return None
-        cached = self.regraded
-        if cached is None or cached.columns is not stored.columns or cached.cutoffs != cutoffs:
-            cached = self.regraded = (
-                stored if stored.cutoffs == cutoffs else stored.with_cutoffs(cutoffs)
-            )
-        return cached
+    def add(self, marker: Marker | str, path: str | Path, **options: Any) -> None:
+        """Add a slide, or a folder of fields. One that the marker has already is passed over.
 
-    def is_current(self, settings: ScoreSettings) -> bool:
-        """Whether its result is what scoring it now would give, the cut-offs aside."""
-        if self.result is None:
-            return False
-        summary = self.result.summary
-        used = ScoreSettings(**summary["settings"])
-        return (
-            found_with(self.result, settings)
-            and self.mpp in (None, self.result.mpp)
-            and self.all_cells == summary["all_cells"]
-            and (self.region is summary["region"] or self.outlines() == self.result.region)
-            and (self.stains, settings.classifier) == (used.stains, used.classifier)
-        )
-
-
-class Stain(_Mutable):
-    """One marker of a case. Its images share their settings, so that their cells can be pooled."""
-
-    images: list[CaseImage] = Field(default_factory=list)
-    settings: ScoreSettings = ScoreSettings()
-    control: ControlState = "unchecked"
-    override: Annotated[float, Field(ge=0, le=100)] | Her2Score | None = None
-
-    def scorings(self) -> list[Scoring]:
-        scorings = (image.scoring(self.settings.cutoffs) for image in self.images)
-        return [scoring for scoring in scorings if scoring]
-
-
-class Case(_Mutable):
-    format_version: int = FORMAT_VERSION
-    name: str = ""
-    stains: dict[Marker, Stain] = Field(default_factory=lambda: {m: Stain() for m in MARKER_NAMES})
-    ish: Ish | None = None
-    rules: Rules = "st-gallen-2013"
-    comment: str = ""
-    saved_by_hand: bool = False  # from the panel; the command line never replaces such a case
-    folder: Path | None = Field(None, exclude=True)
-
-    def images(self) -> list[tuple[Marker, CaseImage]]:
-        return [(marker, image) for marker, stain in self.stains.items() for image in stain.images]
-
-    def add(self, marker: Marker, path: str | Path, **options: Any) -> None:
-        """A slide, or a folder of fields. `options` are fields of `CaseImage`."""
-        path = Path(path).absolute()
-        paths = slides_at(path)
-        if not paths:
+        Parameters
+        ----------
+        marker
+            `er`, `pr`, `ki67` or `her2`, in any usual spelling.
+        path
+            The slide or the folder.
+        **options
+            `mpp`, `region`, `all_cells` and `stains`, as for `score`. Without any, an image that
+            was removed comes back with its outlines and its result.
+        """
+        slides, path = self.stains[as_marker(marker).key], Path(path).absolute()
+        if not (paths := slides_at(path)):
             raise RadhicalError(f"{path}: this folder holds no slide or image.")
-        stain = self.stains[marker]
-        known = {image.path.resolve() for image in stain.images}
-        options = {"stains": stain.settings.stains, **options}
-        for image in (CaseImage(path=p, **options) for p in paths if p.resolve() not in known):
-            if (region := image.outlines()).origin == "plane":
-                image.region = region.placed(open_slide(image.path).origin).to_geojson()
-            stain.images.append(image)
+        template = CaseImage(path=path, **options)
+        present = {image.path.resolve(): image for image in slides.images}
+        removed = {image.path.resolve(): image for image in slides.removed if not options}
+        for file in paths:
+            if (known := present.get(file.resolve())) and not known.is_replaced:
+                continue
+            if known:
+                self.remove(known)
+            if (earlier := removed.get(file.resolve())) and not earlier.is_replaced:
+                self.put_back(earlier)
+            else:
+                slides.images.append(_image_at(file, template))
+
+    def remove(self, image: CaseImage) -> None:
+        """Take an image out of the scores. Its outlines and result are kept for `put_back`."""
+        for slides in self.stains.values():
+            if image in slides.images:
+                slides.images.remove(image)
+                slides.removed.append(image)
+
+    def put_back(self, image: CaseImage) -> None:
+        for slides in self.stains.values():
+            if image in slides.removed:
+                if any(other.path == image.path for other in slides.images):
+                    raise RadhicalError(f"{image.path}: the case has this file already.")
+                slides.removed.remove(image)
+                slides.images.append(image)
 
     def snapshot(self) -> "Case":
         """A copy that later edits leave alone. It shares the results, which never change."""
-        stains = {
-            marker: stain.model_copy(
-                update={"images": [image.model_copy() for image in stain.images]}
-            )
-            for marker, stain in self.stains.items()
-        }
+        stains = ByMarker()
+        for key, slides in self.stains.items():
+            lists = {n: [i.model_copy() for i in getattr(slides, n)] for n in ("images", "removed")}
+            stains[key] = slides.model_copy(update=lists)
         return self.model_copy(update={"stains": stains})
 
-    def outdated(self) -> list[tuple[Marker, CaseImage]]:
+    def outdated(self) -> list[tuple[MarkerSlides, CaseImage]]:
+        """The images that have no result, or one that is out of date."""
         return [
-            (m, image)
-            for m, image in self.images()
-            if not image.is_current(self.stains[m].settings)
+            (slides, image)
+            for slides in self.stains.values()
+            for image, result in slides.results()
+            if result is None
         ]
 
-    def findings(self) -> dict[Marker, Finding]:
-        findings = {}
-        for marker, stain in self.stains.items():
-            fields = tuple(scoring.assessment for scoring in stain.scorings())
-            unscored = len(stain.images) - len(fields)
-            findings[marker] = Finding(marker, fields, stain.control, stain.override, unscored)
-        return findings
+
+def _image_at(path: Path, template: CaseImage) -> CaseImage:
+    image = template.model_copy(update={"path": path})
+    with suppress(RadhicalError):  # Scoring it will say why it does not open.
+        slide = record_of(path)
+        image.fingerprint, image.region = slide.fingerprint, image.region.placed(slide.origin)
+    return image

@@ -7,10 +7,10 @@ from typing import Any
 
 from napari_radhical.cases.case import Case
 from napari_radhical.clinical.her2 import Ish
-from napari_radhical.clinical.markers import marker_named
+from napari_radhical.clinical.markers import as_marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.slides.annotations import Origin
-from napari_radhical.slides.regions import read_tumour_region
+from napari_radhical.slides.regions import read_region
 from napari_radhical.spreadsheets import Row, decimal, read_rows
 
 _ISH_SPELLINGS: dict[str, Ish | None] = {
@@ -37,7 +37,8 @@ def read_cohort(
     for row in read_rows(table, ("case", "marker", "path")):
         name = row.cells["case"]
         if name not in cases:
-            case = template.model_copy(update={"name": name}, deep=True)
+            case = template.snapshot()
+            case.name = name
             cases[name] = CohortCase(case, _folder_name(name, taken))
         try:
             _add_row(cases[name].case, row, table.parent, defaults, origin)
@@ -56,14 +57,13 @@ def _add_row(
         raise RadhicalError("it has more cells than the header. Check it.")
     if blank := [name for name in ("case", "marker", "path") if not cells[name]]:
         raise RadhicalError(f"the {blank[0]} is empty. Fill it in.")
-    if (marker := marker_named(cells["marker"])) is None:
-        raise RadhicalError(f"{cells['marker']!r} is not a marker. Use ER, PR, Ki67 or HER2.")
+    marker = as_marker(cells["marker"])
     if cells.get("mpp"):
         if not re.fullmatch(r"\d*\.?\d+(e-?\d+)?", decimal(cells["mpp"]), re.IGNORECASE):
             raise RadhicalError(f"{cells['mpp']!r} is not a pixel size. Give µm, such as 0.25.")
         options["mpp"] = float(decimal(cells["mpp"]))
     if cells.get("region"):
-        options["region"] = read_tumour_region(_path(cells["region"], base), origin).to_geojson()
+        options["region"] = read_region(_path(cells["region"], base), origin)
     if (ish_text := cells.get("ish", "").lower()) not in _ISH_SPELLINGS:
         raise RadhicalError(f"{cells['ish']!r} is not an ISH result. Use positive or negative.")
     if ish := _ISH_SPELLINGS[ish_text]:

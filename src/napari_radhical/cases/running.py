@@ -1,58 +1,75 @@
 """Scoring the images of a case."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_radhical.cases.case import Case, CaseImage
-from napari_radhical.clinical.markers import Marker
+from napari_radhical.cases.case import Case, MarkerSlides
+from napari_radhical.cases.entries import CaseImage
+from napari_radhical.cases.storage import require_replaceable, result_tags
 from napari_radhical.errors import CancelledError, RadhicalError
-from napari_radhical.ihc.settings import ScoreSettings
+from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.pipeline.control import Control
-from napari_radhical.pipeline.scoring import score_again
-from napari_radhical.results.result import Result
 from napari_radhical.slides.opening import open_slide
-
-
-def score_image(
-    image: CaseImage,
-    marker: Marker,
-    settings: ScoreSettings,
-    control: Control,
-    out: Path | None = None,
-) -> Result | RadhicalError:
-    """Its result, or why there is none: one bad image must not stop the others."""
-    settings, region = settings.changed(stains=image.stains), image.outlines()
-    try:
-        slide = open_slide(image.path, image.mpp)
-        tagged = replace(control, tag=marker)
-        return score_again(
-            image.result, slide, marker, region, image.all_cells, settings, tagged, out
-        )
-    except CancelledError:
-        raise
-    except RadhicalError as error:
-        return error
-
-
-def record(image: CaseImage, outcome: Result | RadhicalError) -> None:
-    if isinstance(outcome, Result):
-        image.result, image.error = outcome, None
-    else:
-        image.result, image.error = None, str(outcome)
 
 
 def score_case(
     case: Case, control: Control | None = None, out: str | Path | None = None, client: Any = None
 ) -> None:
-    """Score every image that is new or out of date. A failure is kept in its image's `error`.
+    """Score every image of a case that is new or out of date.
 
-    With `out`, the folder that the case will be saved in, a run that is broken off can go on.
+    An image that fails stops no other. The reason is kept in its `error`, and the report flags it.
+
+    Parameters
+    ----------
+    case
+        It gets the results.
+    control, client
+        As for `segment`.
+    out
+        The folder that the case will be saved in. With it, a run that is broken off can go on.
+
+    Examples
+    --------
+    >>> case = Case()
+    >>> case.add("ki67", "ki67.svs", all_cells=True)
+    >>> score_case(case)
+    >>> case.outdated()
+    []
     """
     control = replace(control or Control(), client=client or (control and control.client))
+    if out is not None:
+        require_replaceable(case, Path(out))
+    for _ in scored_images(case, control, None if out is None else Path(out)):
+        pass
+
+
+def scored_images(case: Case, control: Control, out: Path | None = None) -> Iterator[CaseImage]:
+    """Score the outdated images one by one, and give each as soon as it is done."""
     outdated, started = case.outdated(), time.perf_counter()
-    folder = None if out is None else Path(out).absolute()
-    for done, (marker, image) in enumerate(outdated):
-        part = control.for_part(done, len(outdated), started)
-        record(image, score_image(image, marker, case.stains[marker].settings, part, folder))
+    tags = {i: tag for slides in case.stains.values() for i, tag in result_tags(slides).items()}
+    for done, (slides, image) in enumerate(outdated):
+        part = replace(control.for_part(done, len(outdated), started), tag=tags[image])
+        try:
+            _score(image, slides, part, out)
+        except CancelledError:
+            raise
+        except RadhicalError as error:
+            image.error = str(error)
+        yield image
+
+
+def _score(image: CaseImage, slides: MarkerSlides, control: Control, out: Path | None) -> None:
+    slide = open_slide(image.path, image.mpp)
+    if not image.is_slide(slide.record):
+        if image.region.has_outlines:
+            raise RadhicalError(
+                f"{image.path}: another image has replaced the one that was outlined. "
+                "Restore that one, or add the file to the case again."
+            )
+        image.imported = None
+    wanted = image.inputs(slide.record, slides.marker, slides.settings)
+    image.result = analyse(slide, wanted, control, out, image.result, image.imported)
+    image.fingerprint, image.error = slide.fingerprint, None

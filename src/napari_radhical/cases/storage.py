@@ -1,79 +1,136 @@
-"""A case's folder: case.json, and a result folder for each scored image."""
+"""A case's folder: case.json, its regions, and a result folder for each scored image."""
 
+import hashlib
 import json
 import os
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from napari_radhical.cases.case import FORMAT_VERSION, Case, CaseImage, Stain
-from napari_radhical.clinical.markers import Marker
+from napari_radhical.cases.case import Case, MarkerSlides, StoredAs
+from napari_radhical.cases.documents import (
+    FORMAT_VERSION,
+    REGIONS_FOLDER,
+    content_sha256,
+    from_document,
+    region_file,
+    to_document,
+)
+from napari_radhical.cases.entries import CaseImage
+from napari_radhical.cases.report_files import (
+    reported_content,
+    require_same_patient,
+    supersede_report,
+)
 from napari_radhical.errors import RadhicalError
-from napari_radhical.files import read_versioned_json, relative_path, replacing
-from napari_radhical.results.result import open_result
-from napari_radhical.results.saving import save_copy
-from napari_radhical.slides.formats import size_in_bytes
-from napari_radhical.slides.opening import open_slide
+from napari_radhical.files import (
+    json_fields_in,
+    locked,
+    read_versioned_json,
+    remove_scratch_files,
+    replacing,
+)
+from napari_radhical.results.saving import save_in
+from napari_radhical.results.staleness import is_of_slide
+from napari_radhical.slides.opening import record_of
 
 CASE_FILE = "case.json"
 
 
 def save_case(case: Case, folder: str | Path) -> None:
-    """Results first and case.json last, so that it never names what is not there."""
+    """Store a case, with its results and corrections, so that `open_case` gives it back.
+
+    A report in the folder that no longer shows the case is moved into `superseded`.
+
+    Raises
+    ------
+    RadhicalError
+        If the folder holds another patient's report, or work from the viewer that would be lost.
+
+    Examples
+    --------
+    >>> case = Case(name="B-101", ish="negative")
+    >>> save_case(case, "B-101")
+    >>> open_case("B-101").ish
+    'negative'
+    """
     folder = Path(folder).absolute()
-    document = case.model_dump(mode="json")
-    for marker, stain in case.stains.items():
-        for image, entry in zip(stain.images, document["stains"][marker]["images"], strict=True):
-            _store_result(image, marker, stain, folder)
-            entry["relative_path"] = relative_path(image.path, folder)
-            entry["result"] = None if image.result is None else image.result.folder.name
-    with replacing(folder / CASE_FILE) as scratch:
-        scratch.write_text(json.dumps(document, indent=2) + "\n")
-    case.folder = folder
-
-
-def _store_result(image: CaseImage, marker: Marker, stain: Stain, folder: Path) -> None:
-    if (result := image.result) is None:
-        return
-    stains, all_cells = result.stains, result.summary["all_cells"]
-    graded = result.scored(marker, stains, stain.settings.cutoffs, all_cells)
-    with suppress(RadhicalError):
-        if result.folder.parent == folder and (
-            json.loads(json.dumps(graded.summary)) == open_result(result.folder).summary
-        ):
-            return
-    graded.summary["slide"] = {**graded.summary["slide"], "path": str(image.path.resolve())}
-    image.result = save_copy(graded, folder, marker)
+    with locked(folder):
+        require_replaceable(case, folder)
+        remove_scratch_files(folder)
+        content = content_sha256(case)
+        was_saved = case.stored_as and (case.folder, case.stored_as.content_sha256) == (
+            folder,
+            content,
+        )
+        if reported_content(folder) != content and not (was_saved and not reported_content(folder)):
+            supersede_report(folder)
+        # case.json goes last, so that it never names what is not there.
+        region_files = _store_regions(case, folder)
+        for slides in case.stains.values():
+            _store_results(slides, folder)
+        text = (json.dumps(to_document(case, folder), indent=2) + "\n").encode()
+        if _file_sha256(folder) != hashlib.sha256(text).hexdigest():
+            with replacing(folder / CASE_FILE) as scratch:
+                scratch.write_bytes(text)
+        case.stored_as = StoredAs(folder, hashlib.sha256(text).hexdigest(), content)
+        for unused in set(folder.glob(f"{REGIONS_FOLDER}/{'?' * 16}.geojson")) - region_files:
+            with suppress(OSError):
+                unused.unlink()
 
 
 def open_case(path: str | Path) -> Case:
-    """A case's folder, or its case.json. Slides that are missing can be relocated."""
-    folder = (Path(path).parent if Path(path).name == CASE_FILE else Path(path)).absolute()
+    """Open a saved case. Its slides are found beside it as they were, or at their old paths.
 
-    def build(document: dict[str, Any]) -> Case:
-        for stain in document["stains"].values():
-            for entry in stain["images"]:
-                _resolve(entry, folder)
-        return Case(**document, folder=folder)
+    Parameters
+    ----------
+    path
+        The case's folder, or the case.json in it.
 
-    return read_versioned_json(folder / CASE_FILE, FORMAT_VERSION, "a case", build)
+    Examples
+    --------
+    >>> save_case(Case(name="B-102"), "B-102")
+    >>> open_case("B-102/case.json").name
+    'B-102'
+    """
+    path = Path(path).absolute()
+    folder = path.parent if path.name == CASE_FILE and not path.is_dir() else path
+    file_sha256 = _file_sha256(folder)
+    case = read_versioned_json(
+        folder / CASE_FILE, FORMAT_VERSION, "a case", lambda fields: from_document(fields, folder)
+    )
+    case.stored_as = StoredAs(folder, file_sha256, content_sha256(case))
+    return case
 
 
-def _resolve(entry: dict[str, Any], folder: Path) -> None:
-    if name := entry.pop("result"):
-        try:
-            entry["result"] = open_result(folder / Path(name).name)
-        except RadhicalError as error:
-            entry["error"] = str(error)
-    beside = folder / (entry.pop("relative_path") or entry["path"])
-    result = entry.get("result")
-    for place in (beside, Path(entry["path"])):
-        # Another patient's file can have the same name in the same relative place.
-        if place.exists() and (
-            result is None or size_in_bytes(place) == result.summary["slide"]["bytes"]
-        ):
-            entry["path"] = os.path.normpath(place)
-            return
+def holds_reviewed_case(folder: Path) -> bool:
+    """Whether the case there has been changed in the viewer."""
+    return bool(json_fields_in(folder / CASE_FILE).get("saved_by_hand"))
+
+
+def require_replaceable(case: Case, folder: Path) -> None:
+    """Refuse to write over what a person did, unless this case was opened from just that."""
+    is_own = case.stored_as is not None and case.stored_as.file_sha256 == _file_sha256(folder)
+    if holds_reviewed_case(folder) and not is_own:
+        if case.folder == folder.absolute():
+            raise RadhicalError(
+                f"{folder}: another window has changed this case since it was opened."
+            )
+        raise RadhicalError(
+            f"{folder}: it holds a case saved from the viewer. Choose another folder."
+        )
+    require_same_patient(case, folder)
+
+
+def result_tags(slides: MarkerSlides) -> dict[CaseImage, str]:
+    """What keeps the images' result folders apart, even for two copies of one file."""
+    seen: Counter[tuple[str, str | None]] = Counter()
+    tags = {}
+    for image in (*slides.images, *slides.removed):
+        seen[key := (image.name, image.fingerprint)] += 1
+        suffix = f" {seen[key]}" if seen[key] > 1 else ""
+        tags[image] = slides.marker.key + suffix
+    return tags
 
 
 def relocate(case: Case, image: CaseImage, path: Path) -> None:
@@ -81,19 +138,46 @@ def relocate(case: Case, image: CaseImage, path: Path) -> None:
     old_folder = image.path.parent
     _move(image, path)
     for _, other in case.images():
-        if not other.path.exists():
+        if not other.path.exists() or other.is_replaced:
             with suppress(RadhicalError, ValueError):
                 _move(other, path.parent / os.path.relpath(other.path, old_folder))
 
 
 def _move(image: CaseImage, path: Path) -> None:
-    slide = open_slide(path)
-    if image.result is not None:
-        known = image.result.summary["slide"]
-        if (slide.width, slide.height, size_in_bytes(path)) != (
-            known["width"],
-            known["height"],
-            known["bytes"],
+    if not image.is_slide(slide := record_of(path)):
+        raise RadhicalError(f"{path}: this is not the file that was added as {image.name}.")
+    image.path, image.fingerprint, image.error = path.resolve(), slide.fingerprint, None
+
+
+def _store_regions(case: Case, folder: Path) -> set[Path]:
+    images = (i for slides in case.stains.values() for i in (*slides.images, *slides.removed))
+    regions = {folder / name: i.region for i in images if (name := region_file(i.region))}
+    for path, region in regions.items():
+        if not path.exists():
+            with replacing(path) as scratch:
+                scratch.write_text(region.geojson)
+    return set(regions)
+
+
+def _store_results(slides: MarkerSlides, folder: Path) -> None:
+    for image, tag in result_tags(slides).items():
+        if (result := image.graded(slides.settings)) is None:
+            continue
+        is_kept = result.folder.parent == folder and (image in slides.removed or image.is_replaced)
+        if is_kept:  # It is history, and its folder may be about to pass to the file's new content.
+            continue
+        with suppress(RadhicalError):
+            if is_of_slide(result, slide := record_of(image.path)):
+                result = result.with_slide(slide)
+        image.result = save_in(result, folder, tag)
+        if (
+            image.imported is not None
+            and image.imported.inputs.detections_sha256 == result.inputs.detections_sha256
         ):
-            raise RadhicalError(f"{path}: this is not the file that was scored as {image.name}.")
-    image.path, image.error = path.resolve(), None
+            image.imported = image.result
+
+
+def _file_sha256(folder: Path) -> str:
+    with suppress(OSError):
+        return hashlib.sha256((folder / CASE_FILE).read_bytes()).hexdigest()
+    return ""

@@ -7,6 +7,7 @@ import typer
 
 from napari_radhical.cli import cases, models, slides
 from napari_radhical.errors import RadhicalError
+from napari_radhical.text import printable
 
 app = typer.Typer(
     help="Segment nuclei and score IHC on whole slides. For research use only.",
@@ -36,5 +37,5 @@ def main() -> None:
     try:
         app()
     except RadhicalError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {printable(str(error))}", err=True)
         sys.exit(1)

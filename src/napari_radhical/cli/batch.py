@@ -16,6 +16,7 @@ from napari_radhical.cli.progress import new_bars
 from napari_radhical.errors import CancelledError, RadhicalError
 from napari_radhical.pipeline.control import Control, Progress
 from napari_radhical.pipeline.execution import worker_count
+from napari_radhical.text import printable
 
 _AT_ONCE_ON_A_CLUSTER = 4  # So that workers go on with the next slide while one is being stored.
 
@@ -69,7 +70,7 @@ class Batch:
 
     def _attempt(self, number: int, has_company: bool) -> Outcome:
         item = self._items[number]
-        bar = self._bars.add_task(item.name, total=None)
+        bar = self._bars.add_task(printable(item.name), total=None)
 
         def follow(now: Progress) -> None:
             self._bars.update(bar, completed=now.done, total=now.total)
@@ -104,7 +105,7 @@ class Batch:
         return f" ({done} of {total}; {timedelta(seconds=round(left_s))} left)" * (done < total)
 
     def _say(self, text: str) -> None:
-        self._bars.console.print(Text(text), soft_wrap=True)
+        self._bars.console.print(Text(printable(text)), soft_wrap=True)
 
     def _table(self, outcomes: list[Outcome]) -> Table:
         states = [outcome.state for outcome in outcomes]
@@ -113,7 +114,7 @@ class Batch:
         table.add_column("Outcome", no_wrap=True)
         table.add_column("Input", overflow="fold")
         for item, outcome in sorted(zip(self._items, outcomes, strict=True), key=_failures_last):
-            table.add_row(outcome.state, Text(item.name))
+            table.add_row(outcome.state, Text(printable(item.name)))
         return table
 
 

@@ -12,7 +12,7 @@ from napari_radhical.cli import options
 from napari_radhical.cli.options import DEFAULTS
 from napari_radhical.clinical.findings import ControlState, parse_value
 from napari_radhical.clinical.her2 import Ish
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker, marker_named
+from napari_radhical.clinical.markers import ER, HER2, KI67, MARKERS, PR, Marker, marker_named
 from napari_radhical.clinical.subtypes import Rules
 from napari_radhical.errors import RadhicalError
 
@@ -77,10 +77,10 @@ def case(
 ) -> None:
     """Score a patient's markers and report the subtype; or do so for every case of a cohort."""
     paths: dict[Marker, list[Path]] = {
-        "er": er or [],
-        "pr": pr or [],
-        "ki67": ki67 or [],
-        "her2": her2 or [],
+        ER: er or [],
+        PR: pr or [],
+        KI67: ki67 or [],
+        HER2: her2 or [],
     }
     if cohort and (any(paths.values()) or name or ish or control or override or region):
         raise typer.BadParameter("a cohort's slides, names, regions and ISH come from its table.")
@@ -90,23 +90,21 @@ def case(
 
     from napari_radhical.cases.case import Case
     from napari_radhical.cli.reports import Delivery, run_case, run_cohort
-    from napari_radhical.slides.regions import read_tumour_region
+    from napari_radhical.slides.regions import read_region
 
     delivery = Delivery(out, options.export_kinds(export), origin, scheduler)
     settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
     options.check_model(settings, scheduler)
     made = Case(name=name or out.resolve().name, ish=ish, rules=rules, comment=comment)
-    for marker, stain in made.stains.items():
-        stain.settings, stain.override = settings, overrides.get(marker)
-        stain.control = controls.get(marker, stain.control)
+    for slides in made.stains.values():
+        slides.settings, slides.override = settings, overrides.get(slides.marker)
+        slides.control = controls.get(slides.marker, slides.control)
     defaults = {"mpp": mpp, "all_cells": all_cells}
     if cohort:
         raise typer.Exit(int(not run_cohort(cohort, made, defaults, delivery)))
     regions = _region_files(region or [])
     for marker, given in paths.items():
-        outlines = (
-            read_tumour_region(regions[marker], origin).to_geojson() if marker in regions else None
-        )
+        outlines = read_region(regions[marker], origin) if marker in regions else None
         for path in given:
             made.add(marker, path, region=outlines, **defaults)
     raise typer.Exit(int(not run_case(made, delivery)))
@@ -136,5 +134,5 @@ def _region_files(given: list[str]) -> dict[Marker, str]:
     shared = [text for text in given if text not in named]
     if len(shared) > 1:
         raise typer.BadParameter("say whose each region is, as in --region er=FILE.")
-    everyone = dict.fromkeys(MARKER_NAMES, shared[0]) if shared else {}
+    everyone = dict.fromkeys(MARKERS, shared[0]) if shared else {}
     return everyone | _by_marker(named, lambda marker, text: text)

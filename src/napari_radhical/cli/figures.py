@@ -10,12 +10,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from napari_radhical.text import printable
+
 
 def print_figures(columns: dict[str, dict[str, Any]], document: dict[str, Any]) -> None:
     flat = [dict(_flattened(figures)) for figures in columns.values()]
     table = Table("Measure", box=box.SIMPLE_HEAD)
     for title in columns:
-        table.add_column(Text(title), justify="right", overflow="fold")
+        table.add_column(Text(printable(title)), justify="right", overflow="fold")
     for name in dict.fromkeys(name for figures in flat for name in figures):
         values = (figures.get(name) for figures in flat)
         table.add_row(name, *("" if value is None else str(value) for value in values))

@@ -2,16 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from napari_radhical.cli import options
 from napari_radhical.cli.options import DEFAULTS, declared
-from napari_radhical.clinical.markers import Marker
+from napari_radhical.clinical.markers import ER, as_marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.card import Method
 from napari_radhical.settings import Thresholds
+from napari_radhical.text import printable
 from napari_radhical.training import recipe as recipes
 from napari_radhical.training.recipe import FINE_TUNING, Recipe, Selection, Stain
 
@@ -75,9 +76,9 @@ def train(
 
     _require_new(out)
     model = load_model(start, device, full_precision=True) if start else None
-    known_marker = cast(Marker, marker or "er")
+    known_marker = as_marker(marker) if marker else ER
     usual = recipes.recipe_for(model.card.method if model else method, known_marker)
-    classes = model.card.classes if model else recipes.LADDER_CLASSES[known_marker]
+    classes = model.card.classes if model else recipes.ladder_classes(known_marker)
     fields = _read(folders, "train", mpp, recipes.membrane_class(classes))
     has_results = any(field.known is not None for field in fields)
     is_real = has_results or any(field.classes is not None for field in fields)
@@ -119,7 +120,7 @@ def train(
             outcome = "Set its thresholds with radhical tune."
     if folds:
         print_figures({"mean of the folds": figures["mean"]}, figures)
-    typer.echo(f"Wrote {out}. {outcome}", err=True)
+    typer.echo(printable(f"Wrote {out}. {outcome}"), err=True)
 
 
 def tune(
@@ -159,11 +160,9 @@ def tune(
         tuner = Tuner(loaded, [f for f in fields if f.known is None or is_reviewed(f)], control)
         card = tuner.tuned_card(loss / 100, fixed)
         draw_curves(tuner.curves(), card.presets["balanced"], figure := out.with_suffix(".png"))
-    save_model(
-        card.changed(name=out.stem, replaces=()), load_model(model, "cpu", True).networks, out
-    )
+    save_model(card.changed(name=out.stem), load_model(model, "cpu", True).networks, out)
     typer.echo(json.dumps(card.model_dump(include={"presets", "tuning"}), indent=2))
-    typer.echo(f"Wrote {out} and {figure}.", err=True)
+    typer.echo(printable(f"Wrote {out} and {figure}."), err=True)
 
 
 def evaluate(
@@ -200,7 +199,7 @@ def evaluate(
             str(folder): evaluate_folder(
                 folder,
                 settings,
-                cast(Marker | None, marker),
+                as_marker(marker) if marker else None,
                 split=split,
                 mpp=mpp,
                 restain=restain,
@@ -223,7 +222,7 @@ def _read(
     mpp: float | None,
     membrane: int | None,
 ) -> "list[AnnotatedImage]":
-    from napari_radhical.results.result import SUMMARY_FILE
+    from napari_radhical.results.summary import SUMMARY_FILE
     from napari_radhical.training.data.images import read_fields
     from napari_radhical.training.fine_tuning import read_corrected_fields
 

@@ -69,7 +69,7 @@ ScorePreset = Annotated[Preset | None, declared(Settings, "preset", show_default
 def marker(name: str) -> str:
     if (known := marker_named(name)) is None:
         raise typer.BadParameter("it must be er, pr, ki67 or her2.")
-    return known
+    return known.key
 
 
 def optional_marker(name: str | None) -> str | None:

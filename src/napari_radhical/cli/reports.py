@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 from napari_radhical.cases.case import Case
 from napari_radhical.cases.cohort import CohortCase, read_cohort
 from napari_radhical.cases.running import score_case
-from napari_radhical.cases.storage import CASE_FILE, open_case, save_case
+from napari_radhical.cases.storage import holds_reviewed_case, open_case, save_case
 from napari_radhical.cli.batch import Batch, Item, Outcome
 from napari_radhical.cli.inputs import export
 from napari_radhical.clinical.assessment import unread_text
-from napari_radhical.clinical.markers import MARKER_NAMES
-from napari_radhical.errors import RadhicalError
-from napari_radhical.files import explained_write_errors
+from napari_radhical.clinical.markers import MARKERS
+from napari_radhical.files import locked
 from napari_radhical.pipeline.cluster import connected
 from napari_radhical.pipeline.control import Control
 from napari_radhical.report.files import write_report
@@ -25,8 +24,8 @@ from napari_radhical.spreadsheets import write_rows
 _drawing = threading.Lock()  # matplotlib's fonts are shared between threads.
 _COHORT_COLUMNS = (
     *("case", "subtype", "provisional", "candidates"),
-    *(f"{marker}{part}" for marker in MARKER_NAMES for part in ("", "_status", "_cells")),
-    *("ish", "flags", "folder", "error"),
+    *(f"{marker.key}{part}" for marker in MARKERS for part in ("", "_status", "_cells")),
+    *("ish", "flags", "folder", "error", "reviewed"),
 )
 
 
@@ -46,13 +45,24 @@ def run_cohort(table: Path, template: Case, defaults: dict[str, Any], delivery: 
     """Whether every case succeeded."""
 
     def work(entry: CohortCase, row: dict[str, object], control: Control) -> Outcome:
-        if entry.problems:
-            return Outcome("failed", "", entry.problems)
         own = delivery._replace(out=delivery.out / entry.folder_name)
-        # A copy, so that a finished case's cells leave memory.
-        outcome = _report(entry.case.snapshot(), own, row, control)
+        if entry.problems and not holds_reviewed_case(own.out):
+            return Outcome("failed", "", entry.problems)
         row["folder"] = entry.folder_name
-        return outcome
+        with locked(own.out):
+            if not holds_reviewed_case(own.out):
+                # A copy, so that a finished case's cells leave memory.
+                return _report(entry.case.snapshot(), own, row, control)
+            reviewed = open_case(own.out)
+            outcome = _report(reviewed, own, row, control)
+        ignored = _not_in(reviewed, entry.case)
+        problems = [
+            f"{own.out}: the reviewed case lacks the table's {what}. Add it in the viewer."
+            for what in ignored
+        ]
+        return outcome._replace(
+            text=f"reviewed, {outcome.text}", errors=[*outcome.errors, *entry.problems, *problems]
+        )
 
     entries = read_cohort(table, template, defaults, delivery.origin)
     rows: list[dict[str, object]] = [{"case": entry.case.name} for entry in entries]
@@ -63,6 +73,20 @@ def run_cohort(table: Path, template: Case, defaults: dict[str, Any], delivery: 
     return not any(row["error"] for row in rows)
 
 
+def _not_in(reviewed: Case, listed: Case) -> list[str]:
+    """What the table has gained since a case was reviewed. The review is never changed for it."""
+    lacking = ["ISH result"] if listed.ish and not reviewed.ish else []
+    for key, slides in listed.stains.items():
+        known = (*reviewed.stains[key].images, *reviewed.stains[key].removed)
+        fingerprints, paths = {i.fingerprint for i in known}, {i.path.resolve() for i in known}
+        lacking += [
+            f"{slides.marker.name} image {image.name}"
+            for image in slides.images
+            if image.fingerprint not in fingerprints and image.path.resolve() not in paths
+        ]
+    return lacking
+
+
 def _run(items: list[Item], delivery: Delivery) -> list[Outcome]:
     with connected(delivery.scheduler) as client:
         return Batch(items, client).run()
@@ -71,24 +95,20 @@ def _run(items: list[Item], delivery: Delivery) -> list[Outcome]:
 def _report(case: Case, delivery: Delivery, row: dict[str, object], control: Control) -> Outcome:
     """It also fills in the case's `row` of a cohort's table."""
     out = delivery.out
-    if (out / CASE_FILE).exists() and open_case(out).saved_by_hand:
-        raise RadhicalError(f"{out}: it holds a case saved from the viewer. Choose another folder.")
-    with explained_write_errors(out):
-        out.mkdir(parents=True, exist_ok=True)
-    score_case(case, control, out)
-    results = [(image, image.result) for _, image in case.images() if image.result is not None]
-    errors = [image.error for _, image in case.images() if image.error]
-    state = "failed" if errors else "done"
-    if not errors and all(result.was_finished for _, result in results):
-        state = "skipped"
-    save_case(case, out)
-    for image, result in results:
-        export(result, delivery.exports, delivery.origin)
-        if result.unread:
-            errors.append(f"{image.path}: {unread_text(result.unread_mm2)}")
-            state = "failed" if state == "failed" else "incomplete"
-    with _drawing:
-        report = write_report(case, out)
+    with locked(out):
+        outdated = [image for _, image in case.outdated()]
+        score_case(case, control, out)
+        errors = [image.error for image in outdated if image.error]
+        is_unchanged = all(i.result is not None and i.result.was_finished for i in outdated)
+        state = "failed" if errors else "skipped" if is_unchanged else "done"
+        save_case(case, out)
+        with _drawing:
+            report = write_report(case, out)
+        for result in (result for section in report.sections.values() for result in section.scored):
+            export(result, delivery.exports, delivery.origin)
+            if result.unread:
+                errors.append(f"{result.inputs.slide.source}: {unread_text(result.unread_mm2)}")
+                state = "failed" if state == "failed" else "incomplete"
     row |= _cohort_row(report)
     return Outcome(state, f"{report.decision.headline}: {out / 'report.pdf'}", errors)
 
@@ -100,11 +120,14 @@ def _cohort_row(report: Report) -> dict[str, object]:
         "provisional": decision.provisional,
         "candidates": " ".join(decision.candidates),
         "ish": report.case.ish,
+        "reviewed": report.case.saved_by_hand,
         "flags": " ".join(decision.flags),
     }
     for marker, section in report.sections.items():
         value, pooled = section.finding.value, section.finding.pooled
-        row[marker] = value if value is None or isinstance(value, str) else round(float(value), 3)
-        if pooled:
-            row |= {f"{marker}_status": pooled.status, f"{marker}_cells": pooled.stained.total}
+        row[marker.key] = (
+            value if value is None or isinstance(value, str) else round(float(value), 3)
+        )
+        row[f"{marker.key}_status"] = section.finding.status
+        row[f"{marker.key}_cells"] = pooled.stained.total if pooled else None
     return row

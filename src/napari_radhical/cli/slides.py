@@ -56,14 +56,14 @@ def segment(
     export: options.Export = "",
 ) -> None:
     """Find the nuclei of each input."""
-    from napari_radhical.pipeline import segmenting
+    from napari_radhical.pipeline import api
     from napari_radhical.slides.regions import read_region
 
     settings = Settings(
         model=model, preset=preset, naive=naive, device=device, full_precision=full_precision
     )
     outlines = read_region(region, origin) if region else None
-    analyse = partial(segmenting.segment, out=out, mpp=mpp, region=outlines, settings=settings)
+    analyse = partial(api.segment, out=out, mpp=mpp, region=outlines, settings=settings)
     _run(inputs, analyse, settings, mpp, detections, origin, scheduler, export)
 
 
@@ -86,13 +86,13 @@ def score(
     export: options.Export = "",
 ) -> None:
     """Grade the cells of each input, and give the marker's clinical score."""
-    from napari_radhical.pipeline import scoring
-    from napari_radhical.slides.regions import read_tumour_region
+    from napari_radhical.pipeline import api
+    from napari_radhical.slides.regions import read_region
 
     settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
-    outlines = read_tumour_region(region, origin) if region else None
+    outlines = read_region(region, origin) if region else None
     choices = {"mpp": mpp, "region": outlines, "all_cells": all_cells, "settings": settings}
-    analyse = partial(scoring.score, marker=marker, out=out, **choices)  # type: ignore[arg-type]
+    analyse = partial(api.score, marker=marker, out=out, **choices)  # type: ignore[arg-type]
     _run(inputs, analyse, settings, mpp, detections, origin, scheduler, export)
 
 

@@ -1,1 +1,1 @@
-"""Scoring rules as pure functions on counts. Nothing here imports the rest of the package."""
+"""Scoring rules, as pure functions of counts of cells."""

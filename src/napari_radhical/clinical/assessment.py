@@ -1,35 +1,28 @@
 """One marker's counts as a clinical result, with what was counted and what to be wary of."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Literal
 
 from napari_radhical.clinical.her2 import (
     Her2Call,
+    Her2Score,
     MembraneCounts,
     her2_call,
-    her2_status,
     is_her2_low,
 )
-from napari_radhical.clinical.ki67 import ki67_band
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.clinical.proportions import (
     FEWEST_ASSESSABLE,
     FEWEST_RELIABLE,
     Proportion,
     percent_text,
 )
-from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score, receptor_status
+from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score
 
 # Why the counted cells can, or cannot, be taken for tumour cells.
 Basis = Literal["region", "all_cells", "classifier", "field", "slide"]
 
-CLASSES: dict[Marker, tuple[str, ...]] = {
-    "er": NuclearCounts._fields,
-    "pr": NuclearCounts._fields,
-    "ki67": ("negative", "positive"),
-    "her2": MembraneCounts._fields,
-}
 LARGEST_FIELD_MM2 = 4
 COUNTED: dict[Basis, str] = {
     "region": "the cells inside the outlined tumour",
@@ -54,7 +47,7 @@ def unread_text(area_mm2: float) -> str:
 
 @dataclass(frozen=True)
 class Assessment:
-    """`counts` follow `CLASSES[marker]`. Scores are None with too few cells, and never 0."""
+    """`counts` follow `marker.grades`. Scores are None with too few cells, and never 0."""
 
     marker: Marker
     counts: tuple[int, ...]
@@ -70,9 +63,19 @@ class Assessment:
 
     @property
     def her2(self) -> Her2Call | None:
-        if self.marker == "her2" and self.stained.assessable:
+        if self.marker.is_membranous and self.stained.assessable:
             return her2_call(MembraneCounts(*self.counts))
         return None
+
+    @property
+    def value(self) -> Fraction | Her2Score:
+        """What the marker's rule is applied to. It needs enough cells to be assessable."""
+        return self.her2.score if self.her2 else self.stained.percent
+
+    @property
+    def is_her2_low(self) -> bool | None:
+        """By this stain alone. In a case, ISH and the pathologist's value decide."""
+        return is_her2_low(self.her2.score) if self.her2 and self.status else None
 
     @property
     def status(self) -> str | None:
@@ -81,12 +84,7 @@ class Assessment:
             return "not_assessable"
         if self.basis == "slide":
             return None
-        if self.her2:
-            return her2_status(self.her2.score)
-        percent = self.stained.percent
-        return (
-            ki67_band(percent) if self.marker == "ki67" else receptor_status(percent, self.marker)
-        )
+        return self.marker.rule(self.value)
 
     @property
     def provisional(self) -> bool:
@@ -119,14 +117,14 @@ class Assessment:
     def scores(self) -> dict[str, Any]:
         """The marker's own figures, under their names in summary.json."""
         stained, known = self.stained, self.stained.assessable
-        if self.marker == "her2":
+        if self.marker.is_membranous:
             call = self.her2
-            names = CLASSES["her2"]
+            names = self.marker.grades
             return {
                 "her2_score": call and call.score,
                 "her2_ultralow": call and call.ultralow,
                 "her2_reason": call and call.reason,
-                "her2_low": is_her2_low(call.score) if call and self.status else None,
+                "her2_low": self.is_her2_low,
                 "ish_needed": self.status == "equivocal",
                 "pattern_percent": call
                 and {n: 100 * c / stained.total for n, c in zip(names, self.counts, strict=True)},
@@ -135,7 +133,7 @@ class Assessment:
             "percent_positive": float(stained.percent) if known else None,
             "percent_interval": list(stained.interval) if known else None,
         }
-        if self.marker != "ki67":
+        if self.marker.grades_intensity:
             counts = NuclearCounts(*self.counts)
             scores |= {
                 "allred": allred(counts).total if known else None,
@@ -147,11 +145,11 @@ class Assessment:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "marker": self.marker,
+            "marker": self.marker.key,
             "status": self.status,
             "provisional": self.provisional,
             **self.scores(),
-            "counts": dict(zip(CLASSES[self.marker], self.counts, strict=True)),
+            "counts": dict(zip(self.marker.grades, self.counts, strict=True)),
             "unmeasured": self.unmeasured,
             "left_out": self.left_out,
             "corrections": self.corrections,
@@ -161,16 +159,8 @@ class Assessment:
             "flags": list(self.flags),
         }
 
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "Assessment":
-        counts = tuple(fields["counts"][name] for name in CLASSES[fields["marker"]])
-        tallies = (
-            fields.get(n, 0) for n in ("unmeasured", "left_out", "corrections", "unread_mm2")
-        )
-        return cls(fields["marker"], counts, fields["basis"], *tallies)
-
     def headline(self) -> str:
-        name = MARKER_NAMES[self.marker]
+        name = self.marker.name
         if not self.stained.assessable:
             return f"{name} not assessable"
         if self.her2:
@@ -192,14 +182,13 @@ class Assessment:
         if not stained.assessable:
             return [f"{stained.total} cells"]
         if self.her2:
-            low = ["HER2-low"] if scores["her2_low"] else []
-            return [f"{stained.total:,} cells: {self.her2.reason}", *low]
+            return [f"{stained.total:,} cells: {self.her2.reason}"]
         low_end, high_end = stained.interval
         lines = [
             f"{stained.positive:,} of {stained.total:,} cells "
             f"(95% interval {low_end:.1f}–{high_end:.1f}%)"
         ]
-        if self.marker != "ki67":
+        if self.marker.grades_intensity:
             lines.append(
                 "Allred {allred_proportion} + {allred_intensity} = {allred}; "
                 "H-score {h_score:.0f}".format(**scores)

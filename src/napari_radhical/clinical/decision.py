@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from napari_radhical.clinical.findings import Finding, parse_value
-from napari_radhical.clinical.her2 import Ish
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.her2 import Ish, is_her2_low
+from napari_radhical.clinical.markers import MARKERS, Marker
 from napari_radhical.clinical.subtypes import (
     BAND_STARTS,
     RULE_NAMES,
@@ -19,6 +19,8 @@ from napari_radhical.clinical.subtypes import (
 
 @dataclass(frozen=True)
 class Decision:
+    """A subtype, or the candidates that remain while it is undecided, with the reasons."""
+
     subtype: Subtype | None
     candidates: list[Subtype]
     provisional: bool
@@ -26,6 +28,7 @@ class Decision:
     reason: str
     flags: dict[str, str]  # code: sentence
     other_rules: dict[Rules, Subtype | None]  # only those that would differ
+    her2_low: bool | None  # None while HER2 is unknown, or a 2+ waits for ISH
 
     @property
     def headline(self) -> str:
@@ -47,11 +50,11 @@ class Decision:
 
 
 def decide(findings: Mapping[Marker, Finding], ish: Ish | None, rules: Rules) -> Decision:
-    every = {marker: findings.get(marker, Finding(marker)) for marker in MARKER_NAMES}
-    known: dict[str, Any] = {marker: finding.value for marker, finding in every.items()}
+    every = {marker: findings.get(marker, Finding(marker)) for marker in MARKERS}
+    known: dict[str, Any] = {marker.key: finding.value for marker, finding in every.items()}
     values = Values(**known, ish=ish)
     subtype, candidates = values.subtype(rules), values.candidates(rules)
-    unsure: dict[str, Any] = {m: None for m, finding in every.items() if finding.provisional}
+    unsure: dict[str, Any] = {m.key: None for m, finding in every.items() if finding.provisional}
     provisional = _outcomes(replace(values, **unsure), rules) != _outcomes(values, rules)
 
     flags = _her2_flags(values)
@@ -65,8 +68,9 @@ def decide(findings: Mapping[Marker, Finding], ish: Ish | None, rules: Rules) ->
         flags |= finding.flags() | _interval_flags(finding, values, rules)
     others = {other: values.subtype(other) for other in RULE_NAMES}
     differing = {other: found for other, found in others.items() if found != subtype}
+    her2_low = values.her2 and is_her2_low(values.her2, ish)
     return Decision(
-        subtype, candidates, provisional, rules, _reason(values, rules), flags, differing
+        subtype, candidates, provisional, rules, _reason(values, rules), flags, differing, her2_low
     )
 
 
@@ -78,25 +82,23 @@ def _reason(values: Values, rules: Rules) -> str:
     outcomes = _outcomes(values, rules)
     if len(outcomes) == 1:
         # With a marker unknown, the reason that holds in every case is the one that omits it.
-        unknown = [
-            name for m, name in MARKER_NAMES.items() if m != "her2" and getattr(values, m) is None
-        ]
+        unknown = [marker.name for marker in BAND_STARTS if getattr(values, marker.key) is None]
         reasons = [call.because for call in values.calls(rules)]
         best = min(reasons, key=lambda text: sum(f"{name} is" in text for name in unknown))
         return f"{RULE_NAMES[rules]}: {best}."
     needed = [
-        MARKER_NAMES[marker]
-        for marker in ("er", "pr", "ki67")
-        if getattr(values, marker) is None and _turns_on(values, marker, BAND_STARTS[marker], rules)
+        marker.name
+        for marker, starts in BAND_STARTS.items()
+        if getattr(values, marker.key) is None and _turns_on(values, marker, starts, rules)
     ]
     if values.her2_positive is None:
         needed.append({None: "HER2", "2+": "ISH"}.get(values.her2, "a review of HER2"))
     return f"{RULE_NAMES[rules]}: the subtype depends on {' and '.join(needed)}."
 
 
-def _turns_on(values: Values, marker: str, tried: tuple[float, ...], rules: Rules) -> bool:
+def _turns_on(values: Values, marker: Marker, tried: tuple[float, ...], rules: Rules) -> bool:
     """Whether these values of a marker lead to different subtypes, all else being equal."""
-    changes: list[dict[str, Any]] = [{marker: value} for value in tried]
+    changes: list[dict[str, Any]] = [{marker.key: value} for value in tried]
     return (
         len(
             {tuple(c.subtype for c in replace(values, **change).calls(rules)) for change in changes}
@@ -115,7 +117,7 @@ def _her2_flags(values: Values) -> dict[str, str]:
 
 def _interval_flags(finding: Finding, values: Values, rules: Rules) -> dict[str, str]:
     marker = finding.marker
-    if marker == "her2" or finding.source != "measured" or finding.pooled is None:
+    if marker not in BAND_STARTS or finding.source != "measured" or finding.pooled is None:
         return {}
     low, high = finding.pooled.stained.interval
     crossed = [
@@ -127,7 +129,7 @@ def _interval_flags(finding: Finding, values: Values, rules: Rules) -> dict[str,
         return {}
     interval = f"the 95% interval ({low:.1f}–{high:.1f}%)"
     text = f"{interval} straddles {crossed[0]}%, on which the subtype turns."
-    return {f"{marker}_straddles_cutoff": f"{MARKER_NAMES[marker]}: {text}"}
+    return {f"{marker.key}_straddles_cutoff": f"{marker.name}: {text}"}
 
 
 def decide_typed(typed: Mapping[Marker, object], ish: Ish | None, rules: Rules) -> Decision:

@@ -8,7 +8,7 @@ from typing import Any, Literal, cast, get_args
 
 from napari_radhical.clinical.assessment import Assessment, Basis
 from napari_radhical.clinical.her2 import Her2Score
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.clinical.proportions import percent_text
 from napari_radhical.clinical.subtypes import Percent
 
@@ -19,13 +19,13 @@ _WEAKEST_BASIS_FIRST: tuple[Basis, ...] = ("slide", "field", "classifier", "all_
 def parse_value(marker: Marker, text: str) -> float | Her2Score:
     """A percentage, or HER2's score, as people type it. Raises ValueError with the remedy."""
     plain = text.strip().replace(" ", "")
-    if marker == "her2":
+    if marker.is_membranous:
         if not (match := re.fullmatch(r"([0-3])\+?", plain)):
             raise ValueError(f"{text!r} is not a HER2 score. Give 0, 1+, 2+ or 3+.")
         return cast(Her2Score, get_args(Her2Score)[int(match[1])])
     match = re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)%?", plain.replace(",", "."))
     if not match or float(match[1]) > 100:
-        raise ValueError(f"{text!r} is not a percentage for {MARKER_NAMES[marker]}. Give 0 to 100.")
+        raise ValueError(f"{text!r} is not a percentage for {marker.name}. Give 0 to 100.")
     return float(match[1])
 
 
@@ -35,6 +35,8 @@ def value_text(value: Percent | str) -> str:
 
 @dataclass(frozen=True)
 class Finding:
+    """What is known of one marker. `fields` has an assessment for each of its scored images."""
+
     marker: Marker
     fields: tuple[Assessment, ...] = ()
     control: ControlState = "unchecked"
@@ -55,7 +57,7 @@ class Finding:
         pooled = self.pooled
         if self.control == "failed" or pooled is None or pooled.status in (None, "not_assessable"):
             return None
-        return pooled.her2.score if pooled.her2 else pooled.stained.percent
+        return pooled.value
 
     @property
     def value(self) -> Percent | Her2Score | None:
@@ -63,6 +65,15 @@ class Finding:
         if self.control == "failed":
             return None
         return self.measured if self.override is None else self.override
+
+    @property
+    def status(self) -> str | None:
+        """By the marker's rule, for the value that the subtype rests on."""
+        if self.value is not None:
+            return self.marker.rule(self.value)
+        if self.control == "failed":
+            return "not_assessable"
+        return self.pooled.status if self.pooled else None
 
     @property
     def source(self) -> Literal["measured", "pathologist"] | None:
@@ -89,11 +100,11 @@ class Finding:
     @property
     def spread(self) -> tuple[Percent | str, Percent | str] | None:
         assessable = [field for field in self.fields if field.stained.assessable]
-        values: list[Any] = [f.her2.score if f.her2 else f.stained.percent for f in assessable]
+        values: list[Any] = [field.value for field in assessable]
         return (min(values), max(values)) if values else None
 
     def flags(self) -> dict[str, str]:
-        name, pooled, value = MARKER_NAMES[self.marker], self.pooled, self.value
+        name, pooled, value = self.marker.name, self.pooled, self.value
         flags = {}
         if self.control == "failed":
             flags["failed_control"] = (
@@ -104,14 +115,14 @@ class Finding:
             if pooled and pooled.status is None:
                 why = "there is no status until the tumour is outlined"
             flags["missing" if pooled is None else "not_assessable"] = why + "."
-        elif self.marker in ("er", "pr") and not isinstance(value, str) and value <= 10:
-            if self.marker == "er" and value >= 1:
+        elif self.marker.needs_internal_control and not isinstance(value, str) and value <= 10:
+            if self.marker.rule(value) == "low_positive":
                 flags["low_positive"] = "low positive (1–10%); it may behave like ER-negative."
             if self.control != "present":
                 flags["no_internal_control"] = "10% or less, with no internal control recorded."
         if self.source == "measured" and pooled:
             flags |= self._counting_flags(pooled)
-        return {f"{self.marker}_{code}": f"{name}: {text}" for code, text in flags.items()}
+        return {f"{self.marker.key}_{code}": f"{name}: {text}" for code, text in flags.items()}
 
     def _counting_flags(self, pooled: Assessment) -> dict[str, str]:
         flags = {}
@@ -132,5 +143,4 @@ class Finding:
 def _category(assessment: Assessment) -> str:
     if assessment.her2:
         return assessment.her2.score
-    status = Assessment(assessment.marker, assessment.counts, "all_cells").status
-    return str(status).replace("_", " ")
+    return assessment.marker.rule(assessment.value).replace("_", " ")

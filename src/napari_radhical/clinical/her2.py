@@ -57,7 +57,7 @@ def her2_status(score: Her2Score, ish: Ish | None = None) -> Her2Status:
 
 
 def is_her2_low(score: Her2Score, ish: Ish | None = None) -> bool | None:
-    """None while a 2+ waits for ISH."""
-    if score == "2+":
-        return None if ish is None else ish == "negative"
-    return score == "1+"
+    """Whether a tumour is 1+ or 2+, and not amplified. None while a 2+ waits for ISH."""
+    if (score, ish) == ("2+", None):
+        return None
+    return score in ("1+", "2+") and ish != "positive"

@@ -47,8 +47,11 @@ def h_score(counts: NuclearCounts) -> float:
     return 100 * counts.grade_sum / sum(counts)
 
 
-def receptor_status(percent: Fraction | float, marker: str) -> ReceptorStatus:
-    """From the percentage alone. Only ER has a low positive band."""
-    if percent < 1:
-        return "negative"
-    return "low_positive" if marker == "er" and percent <= 10 else "positive"
+def er_status(percent: Fraction | float) -> ReceptorStatus:
+    """From the percentage of stained nuclei alone, whatever their intensity."""
+    return "low_positive" if 1 <= percent <= 10 else pr_status(percent)
+
+
+def pr_status(percent: Fraction | float) -> ReceptorStatus:
+    """Like ER's, without its band of low positives."""
+    return "negative" if percent < 1 else "positive"

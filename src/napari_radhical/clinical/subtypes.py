@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from napari_radhical.clinical.her2 import Her2Score, Ish, her2_status
 from napari_radhical.clinical.ki67 import HIGH_FROM_PERCENT, LOW_BELOW_PERCENT
+from napari_radhical.clinical.markers import ER, KI67, PR
 
 Percent = Fraction | float
 Subtype = Literal[
@@ -35,9 +36,9 @@ RULE_NAMES: dict[Rules, str] = {
 _POSITIVE_FROM, _PR_HIGH_FROM = 1, 20
 # The lowest value of each band on which some rule turns.
 BAND_STARTS = {
-    "er": (0, _POSITIVE_FROM),
-    "pr": (0, _POSITIVE_FROM, _PR_HIGH_FROM),
-    "ki67": (0, LOW_BELOW_PERCENT, HIGH_FROM_PERCENT),
+    ER: (0, _POSITIVE_FROM),
+    PR: (0, _POSITIVE_FROM, _PR_HIGH_FROM),
+    KI67: (0, LOW_BELOW_PERCENT, HIGH_FROM_PERCENT),
 }
 
 
@@ -71,7 +72,7 @@ class Values:
 
     def calls(self, rules: Rules) -> list[Call]:
         """What the rules give for every band that the unknown values could be in."""
-        known = {"er": self.er, "pr": self.pr, "ki67": self.ki67}
+        known = {ER: self.er, PR: self.pr, KI67: self.ki67}
         er, pr, ki67 = (BAND_STARTS[m] if value is None else (value,) for m, value in known.items())
         her2 = (False, True) if self.her2_positive is None else (self.her2_positive,)
         return [_call(*values, rules) for values in itertools.product(er, pr, ki67, her2)]

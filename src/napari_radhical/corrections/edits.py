@@ -1,8 +1,10 @@
 """One undoable step. It names the model's nuclei by place, since a rerun renumbers them."""
 
+import hashlib
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -47,7 +49,7 @@ class Drawn(Frozen):
     measured: dict[str, tuple[float | None, ...]] = Field(default_factory=dict)
 
 
-def outlines_of(drawn: list[Drawn]) -> RunLengthMasks:
+def masks_of(drawn: list[Drawn]) -> RunLengthMasks:
     if not drawn:
         return RunLengthMasks.empty()
     owner = np.repeat(np.arange(len(drawn), dtype=np.int32), [len(one.runs) for one in drawn])
@@ -55,6 +57,8 @@ def outlines_of(drawn: list[Drawn]) -> RunLengthMasks:
 
 
 class Edit(Frozen):
+    """What one click or stroke did: nuclei removed, drawn or marked, or an area reviewed."""
+
     key: str = Field(default_factory=new_key)
     title: str
     active: bool = True  # False once undone
@@ -70,7 +74,7 @@ class Edit(Frozen):
 
     @property
     def deleted(self) -> tuple[Anchor, ...]:
-        """Those said to be no nucleus, as against those that were drawn anew."""
+        """The removed nuclei that were said to be none, rather than being drawn anew."""
         return () if self.drawn else self.removed
 
 
@@ -81,15 +85,21 @@ class Corrections:
     edits: tuple[Edit, ...] = ()
     source: str | None = None
 
-    @property
+    @cached_property
     def active(self) -> list[Edit]:
         return [edit for edit in self.edits if edit.active]
 
-    @property
+    @cached_property
     def count(self) -> int:
-        """Marking an area as reviewed corrects nothing."""
+        """Of the active edits that change a cell. Marking an area as reviewed changes none."""
         return sum(edit.reviewed is None for edit in self.active)
 
-    @property
+    @cached_property
+    def sha256(self) -> str | None:
+        """Changes with each edit, undo and redo. None while no edit is active."""
+        keys = " ".join(edit.key for edit in self.active)
+        return hashlib.sha256(keys.encode()).hexdigest() if keys else None
+
+    @cached_property
     def reviewed(self) -> list[Box]:
         return [edit.reviewed for edit in self.active if edit.reviewed]

@@ -8,12 +8,12 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
 from napari_radhical.corrections.edits import Corrections, Edit
 from napari_radhical.errors import RadhicalError
+from napari_radhical.slides.records import SlideRecord
 
 FORMAT_VERSION = 1
 JOURNAL_FILE = "corrections.sqlite"
@@ -28,21 +28,22 @@ _TABLES = """
 class Journal:
     """Edits that could not be written stay in `unsaved`, and go with the next write."""
 
-    def __init__(self, folder: Path, slide: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, slide: SlideRecord) -> None:
         self.path = folder.resolve() / JOURNAL_FILE
-        self._slide = json.dumps([slide[key] for key in ("width", "height", "bytes")])
+        self._slide = json.dumps(slide.size)
         self._known: dict[str, Edit] = {}
         self.unsaved: dict[str, Edit] = {}
 
-    def read(self) -> Corrections:
-        """Other windows' edits too."""
+    def read(self, parsed: Iterable[Edit] = ()) -> Corrections:
+        """Every edit, other windows' too. Those that are given as `parsed` are not parsed again."""
         if self.path.exists():
             with self._connection("read") as database:
                 if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'edits'").fetchone():
-                    self._read_rows(database)
+                    self._read_rows(database, {edit.key: edit for edit in parsed} or self._known)
         return self.remembered()
 
     def remembered(self) -> Corrections:
+        """The edits as they were last read or written, without reading the file."""
         return Corrections(tuple((self._known | self.unsaved).values()), str(self.path))
 
     def write(self, edits: Iterable[Edit] = ()) -> None:
@@ -66,13 +67,13 @@ class Journal:
         self._known |= self.unsaved
         self.unsaved = {}
 
-    def _read_rows(self, database: sqlite3.Connection) -> None:
+    def _read_rows(self, database: sqlite3.Connection, parsed: dict[str, Edit]) -> None:
         self._check_about(database)
         edits = {}
         for key, active in database.execute(
             "SELECT key, active FROM edits ORDER BY number"
         ).fetchall():
-            if (edit := self._known.get(key)) is None:
+            if (edit := parsed.get(key)) is None:
                 [body] = database.execute("SELECT body FROM edits WHERE key = ?", (key,)).fetchone()
                 edit = Edit.model_validate_json(body)
             edits[key] = (

@@ -1,8 +1,9 @@
 """What a click, a stroke or a brush means, as an edit. Points are level-0 (x, y)."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import cv2
@@ -29,10 +30,18 @@ _EAGER_THRESHOLD = 0.3
 
 @dataclass(frozen=True)
 class Editor:
-    """Makes edits for a result; it stores nothing. `job` measures the nuclei that are drawn."""
+    """Makes edits for a result, and stores nothing.
+
+    `make_job` is called only when a nucleus is
+    drawn and must be measured, so the other edits need no model.
+    """
 
     result: Result
-    job: Job
+    make_job: Callable[[], Job]
+
+    @cached_property
+    def job(self) -> Job:
+        return self.make_job()
 
     def row_at(self, x: float, y: float) -> int | None:
         cell_id = int(self.result.labels(Box.pixel(y, x)).item())
@@ -94,7 +103,7 @@ class Editor:
             title="Review",
             reviewed=area,
             vouched=tuple(vouched),
-            region=self.result.summary["region"],
+            region=self.result.region.to_geojson() if self.result.region.has_outlines else None,
         )
 
     def merge(self, first: int, second: int) -> Edit:
@@ -198,20 +207,20 @@ class Editor:
         return Edit(
             title=title,
             removed=anchors_of(cells, [row for row in rows if row < first_drawn], cells.mpp),
-            erased=tuple(cells.drawn[row - first_drawn].key for row in rows if row >= first_drawn),
+            erased=tuple(cells.drawn.keys[row - first_drawn] for row in rows if row >= first_drawn),
             drawn=tuple(drawn),
         )
 
     def _drawn(self, local: RunLengthMasks, box: Box, given: Columns) -> Drawn:
-        outlines = local.moved(box)
-        shapes = outlines.measure(self.result.mpp)
+        masks = local.moved(box)
+        shapes = masks.measure(self.result.mpp)
         measured = {
             name: tuple(None if math.isnan(v) else round(v, 5) for v in values[0].ravel().tolist())
-            for name, values in (self.job.columns(outlines) | given).items()
+            for name, values in (self.job.columns(masks) | given).items()
             if name not in shapes
         }
         return Drawn(
-            runs=np.column_stack([outlines.y, outlines.left, outlines.right]).tolist(),
+            runs=np.column_stack([masks.y, masks.left, masks.right]).tolist(),
             measured=measured,
         )
 

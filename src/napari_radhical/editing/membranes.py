@@ -25,7 +25,7 @@ def paint_membranes(
 ) -> Edit | None:
     """A sector under new paint is stained as darkly as the slide is there; an erased one is not."""
     result, cells = editor.result, editor.result.nuclei
-    if not (added.any() or erased.any()) or result.scoring is None:
+    if not (added.any() or erased.any()) or result.scoring is None or result.stains is None:
         return None
     y, x = (at.astype(np.int32) for at in np.nonzero(added | erased))
     rows = cells.rows_near(

@@ -13,7 +13,7 @@ from napari_radhical.ihc.settings import DARKEST_DAB_OD, Cutoffs, Stains
 from napari_radhical.ihc.stains import Floats, unmix, white_density
 
 Grades = NDArray[np.uint8]
-# Grades index `CLASSES[marker]`. This one is for a cell that could not be measured.
+# Grades index `marker.grades`. This one is for a cell that could not be measured.
 UNMEASURED = 5
 # In the columns `network_class` and `network_intensity`, 0 means that no network was asked.
 NEGATIVE = 1
@@ -34,9 +34,9 @@ class Grader(Protocol):
 
 
 def grader_for(marker: Marker, columns: Columns, stains: Stains) -> Grader:
-    if marker == "her2":
+    if marker.is_membranous:
         return MembraneGrader(columns, stains)
-    return NuclearGrader(columns, stains, graded=marker != "ki67")
+    return NuclearGrader(columns, stains, graded=marker.grades_intensity)
 
 
 def _unmeasurable(columns: Columns, stains: Stains) -> NDArray[np.bool_]:

@@ -21,6 +21,14 @@ class Hotspot(NamedTuple):
     positive: int
     cells: int
 
+    @property
+    def percent(self) -> float:
+        return 100 * self.positive / self.cells
+
+    def to_json(self) -> dict[str, float]:
+        counts = {"positive": self.positive, "cells": self.cells, "percent": self.percent}
+        return {**self.box._asdict(), **counts}
+
 
 @dataclass(frozen=True)
 class CellDensity:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.clinical.assessment import CLASSES, Assessment, Basis
+from napari_radhical.clinical.assessment import Assessment, Basis
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED, Grader, Grades
-from napari_radhical.ihc.hotspots import CellDensity
+from napari_radhical.ihc.hotspots import CellDensity, Hotspot
 from napari_radhical.ihc.settings import Cutoffs
 
 LEFT_OUT = UNMEASURED + 1  # the grade of a cell that is excluded, or not tumour
@@ -22,6 +22,8 @@ AS_MEASURED = 255  # in place of a verdict
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
+    """The grade of each cell of a slide under some cut-offs, and the clinical score of them all."""
+
     marker: Marker
     columns: Mapping[str, NDArray[Any]]
     grader: Grader
@@ -47,7 +49,7 @@ class Scoring:
     @cached_property
     def assessment(self) -> Assessment:
         counts = [int(np.count_nonzero(self.grades == grade)) for grade in range(NOT_COUNTED)]
-        graded = tuple(counts[: len(CLASSES[self.marker])])
+        graded = tuple(counts[: len(self.marker.grades)])
         tallies = counts[UNMEASURED], counts[LEFT_OUT], self.corrections, self.unread_mm2
         return Assessment(self.marker, graded, self.basis, *tallies)
 
@@ -57,16 +59,11 @@ class Scoring:
         x, y = self.columns["x"][scored], self.columns["y"][scored]
         return CellDensity.of(x, y, self.grades[scored] > 0, self.bounds, self.mpp)
 
-    def class_names(self) -> list[str]:
-        """By grade. The contract's name for a cell that is left out is `other`."""
-        names = CLASSES[self.marker]
-        return [*names, *["other"] * (NOT_COUNTED + 1 - len(names))]
+    @cached_property
+    def hotspots(self) -> tuple[Hotspot, ...]:
+        return tuple(self.density.hotspots()) if self.marker.has_hotspots else ()
 
-    def to_json(self) -> dict[str, Any]:
-        fields = self.assessment.to_json()
-        if self.marker == "ki67":
-            fields["hotspots"] = [
-                {**box._asdict(), "positive": count, "cells": cells, "percent": 100 * count / cells}
-                for box, count, cells in self.density.hotspots()
-            ]
-        return fields
+    def class_names(self) -> list[str]:
+        """The `class` in cells.csv of each grade. A cell that does not count is `other`."""
+        names = self.marker.grades
+        return [*names, *["other"] * (NOT_COUNTED + 1 - len(names))]

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, field_serializer, model_validator
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.files import read_versioned_json, replacing
 from napari_radhical.ihc.classifier import TumourClassifier
-from napari_radhical.settings import Frozen, Settings
+from napari_radhical.settings import Frozen, ModelName, Settings
 
 PRESET_FORMAT_VERSION = 1
 DARKEST_DAB_OD = 2.0
@@ -99,18 +99,19 @@ class Cutoffs(Frozen):
 
 
 GRADED = ("weak", "moderate", "strong")
-CUTOFFS_OF: dict[Marker, tuple[str, ...]] = {
-    "er": GRADED,
-    "pr": GRADED,
-    "ki67": ("ki67",),
-    "her2": ("membrane_faint", "membrane_intense", "membrane_complete"),
-}
+
+
+def cutoffs_of(marker: Marker) -> tuple[str, ...]:
+    """The names of the cut-offs that grade this marker's cells."""
+    if marker.is_membranous:
+        return "membrane_faint", "membrane_intense", "membrane_complete"
+    return GRADED if marker.grades_intensity else ("ki67",)
 
 
 class ScoreSettings(Settings):
     """How to find cells and grade them."""
 
-    model: str = Field("ihc", description=Settings.model_fields["model"].description)
+    model: ModelName = Field("ihc", description=Settings.model_fields["model"].description)
     cutoffs: Cutoffs = Cutoffs()
     stains: Stains | None = Field(None, description="Used in place of each slide's estimate.")
 

@@ -31,19 +31,19 @@ class MembraneMask(LazyImage):
         return np.asarray((likeliest == self._classes.channels - 1) * np.uint8(CERTAIN))
 
 
-def class_nuclei(cascade: Cascade, outlines: RunLengthMasks, shapes: Columns) -> Columns:
+def class_nuclei(cascade: Cascade, masks: RunLengthMasks, shapes: Columns) -> Columns:
     """The likeliest of the model's classes, the background aside, over each nucleus's pixels."""
-    if not len(outlines):
+    if not len(masks):
         return {"network_class": np.empty(0, np.uint8)}
     level = cascade.levels[-1]
     assert level.class_map
-    owner, y, x = outlines.resampled(1 / level.downsample, level.bounds).pixels()
-    sums = [np.bincount(owner, p, len(outlines)) for p in level.class_map.pixels(y, x).T[1:]]
+    owner, y, x = masks.resampled(1 / level.downsample, level.bounds).pixels()
+    sums = [np.bincount(owner, p, len(masks)) for p in level.class_map.pixels(y, x).T[1:]]
     return {"network_class": (np.argmax(sums, axis=0) + 1).astype(np.uint8)}
 
 
 @torch.inference_mode()
-def class_membranes(cascade: Cascade, outlines: RunLengthMasks, shapes: Columns) -> Columns:
+def class_membranes(cascade: Cascade, masks: RunLengthMasks, shapes: Columns) -> Columns:
     network, spec = cascade.model.networks[-1], cascade.model.card.intensity
     assert isinstance(network, IntensityNetwork)
     assert spec

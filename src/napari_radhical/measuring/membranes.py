@@ -67,18 +67,18 @@ class MembraneMeasurer:
                 "ihc or laddernet, or one trained like them."
             )
 
-    def __call__(self, outlines: RunLengthMasks, shapes: Columns) -> Columns:
+    def __call__(self, masks: RunLengthMasks, shapes: Columns) -> Columns:
         """Per sector, the membrane's density and distance; per cell, the colour on its crests.
 
         The colour is NaN for a cell with under three quarters of its outline on the slide.
         """
-        if not len(outlines):
+        if not len(masks):
             sectors = np.empty((0, SECTORS), np.uint8)
             colours = np.empty((0, 3), np.float32)
             return {"membrane_rgb_od": colours, "ridges": sectors, "radii": sectors}
         parts = [
             self._measure({name: v[start : start + _CELLS_AT_ONCE] for name, v in shapes.items()})
-            for start in range(0, len(outlines), _CELLS_AT_ONCE)
+            for start in range(0, len(masks), _CELLS_AT_ONCE)
         ]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 

@@ -45,14 +45,14 @@ class Sampler:
         return y, x
 
 
-def measure_nuclei(sampler: Sampler, outlines: RunLengthMasks, shapes: Columns) -> Columns:
+def measure_nuclei(sampler: Sampler, masks: RunLengthMasks, shapes: Columns) -> Columns:
     """Mean densities in R, G and B against 255, so that other stain vectors need no new read."""
     names = ("nucleus_rgb_od", "surround_rgb_od", "clearest_rgb_od")
-    if not len(outlines):
+    if not len(masks):
         return dict.fromkeys(names, np.empty((0, 3), np.float32)) | {
             "texture": np.empty(0, np.float32)
         }
-    inside, texture = _inside(sampler, outlines)
+    inside, texture = _inside(sampler, masks)
 
     y, x = sampler.ray_points(shapes, ray_angles(_SURROUND_RAYS), _SURROUND_GAP_UM)
     ring, on_slide = DENSITY[sampler.image.pixels(y, x)[:, :, 0]], sampler.image.bounds.holds(y, x)
@@ -65,14 +65,14 @@ def measure_nuclei(sampler: Sampler, outlines: RunLengthMasks, shapes: Columns) 
     return dict(zip(names, means, strict=True)) | {"texture": texture.round(4).astype(np.float32)}
 
 
-def _inside(sampler: Sampler, outlines: RunLengthMasks) -> tuple[Floats, Floats]:
+def _inside(sampler: Sampler, masks: RunLengthMasks) -> tuple[Floats, Floats]:
     """Mean densities, and the spread of red's. NaN for a nucleus too thin to hold a pixel."""
-    runs = outlines.resampled(1 / sampler.downsample, sampler.image.bounds)
-    counts = np.bincount(runs.owner, runs.right - runs.left, len(outlines)).astype(np.intp)
+    runs = masks.resampled(1 / sampler.downsample, sampler.image.bounds)
+    counts = np.bincount(runs.owner, runs.right - runs.left, len(masks)).astype(np.intp)
     starts, is_read = np.cumsum(counts) - counts, counts > 0
     red, green, blue = map(DENSITY.take, sampler.image.pixels(*runs.pixels()[1:]).T)
 
-    means = np.full((len(outlines), 4), np.nan, np.float32)
+    means = np.full((len(masks), 4), np.nan, np.float32)
     sums = [np.add.reduceat(values, starts[is_read]) for values in (red, green, blue, red**2)]
     means[is_read] = np.column_stack(sums) / counts[is_read, None]
     return means[:, :3], np.sqrt((means[:, 3] - means[:, 0] ** 2).clip(min=0))

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from napari_radhical.settings import Frozen, Preset, Thresholds
+from napari_radhical.errors import RadhicalError
+from napari_radhical.settings import Frozen, Preset, Settings, Thresholds
 
 FORMAT_VERSION = 2
 MEMBRANE = "membrane"  # the one class, beside the background, that is no nucleus
@@ -82,6 +83,8 @@ Method = Literal["default", "paper", "laddernet", "unet"]
 
 
 class Card(Frozen):
+    """A model's networks, its tuned thresholds, and how it was trained."""
+
     format_version: int = FORMAT_VERSION
     name: str
     levels: tuple[LevelSpec, ...] = Field(min_length=1)
@@ -89,7 +92,6 @@ class Card(Frozen):
     intensity: IntensitySpec | None = None  # calls a LadderNet's membranes faint or intense
     white: int | None = Field(None, gt=0, le=255)  # Each slide's glass is brought to this grey.
     presets: dict[Preset, Thresholds]
-    replaces: tuple[str, ...] = ()  # SHA-256s of earlier releases, whose results still stand
     training: dict[str, Any] = Field(default_factory=dict)
     ranges: dict[int, Ranges] = Field(default_factory=dict, repr=False)  # by network
     tuning: dict[str, Any] = Field(default_factory=dict)
@@ -112,6 +114,17 @@ class Card(Frozen):
         """Those that the last level tells apart, if it is a LadderNet."""
         last = self.levels[-1]
         return last.classes if last.kind == "ladder" else ()
+
+    def thresholds_for(self, settings: Settings) -> Thresholds:
+        """Those that the settings ask of this model: their own, or else their preset's."""
+        thresholds = settings.thresholds or self.presets[settings.preset]
+        gate_count = len(self.levels) - 1
+        if len(thresholds.gates) != gate_count:
+            raise RadhicalError(
+                f"The model {self.name} needs thresholds for {gate_count} levels, "
+                f"not {len(thresholds.gates)}. Use one of its presets."
+            )
+        return thresholds.naive() if settings.naive else thresholds
 
     @model_validator(mode="after")
     def _levels_fit_together(self) -> Self:

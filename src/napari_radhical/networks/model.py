@@ -1,7 +1,6 @@
 """A model: one network per level and a card, stored together in one safetensors file."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,18 +12,18 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from napari_radhical.errors import RadhicalError
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.files import replacing
 from napari_radhical.networks import integer
-from napari_radhical.networks.card import FORMAT_VERSION, Card
+from napari_radhical.networks.card import Card
+from napari_radhical.networks.catalogue import ModelFile, damaged_model, find_model, model_file_for
 from napari_radhical.networks.dense import DenseNetwork
 from napari_radhical.networks.devices import choose_device, fastest_dtype
 from napari_radhical.networks.ladder import LadderNet
 from napari_radhical.networks.patch import IntensityNetwork, PatchNetwork
 from napari_radhical.networks.refiner import Refiner
-from napari_radhical.settings import Settings, Thresholds
+from napari_radhical.settings import Settings
 
-WEIGHTS_DIR = Path(__file__).parent / "weights"
 Network = DenseNetwork | Refiner | PatchNetwork | LadderNet | IntensityNetwork
 _NETWORK_OF_KIND: dict[str, Callable[[Any], Network]] = {
     "dense": DenseNetwork,
@@ -48,16 +47,6 @@ class Model:
     def membrane_network(self) -> DenseNetwork | None:
         last = self.networks[-1]
         return last if self.card.membranes and isinstance(last, DenseNetwork) else None
-
-    def thresholds_for(self, settings: Settings) -> Thresholds:
-        thresholds = settings.thresholds or self.card.presets[settings.preset]
-        gate_count = len(self.card.levels) - 1
-        if len(thresholds.gates) != gate_count:
-            raise RadhicalError(
-                f"The model {self.card.name} needs thresholds for {gate_count} levels, "
-                f"not {len(thresholds.gates)}. Use one of its presets."
-            )
-        return thresholds.naive() if settings.naive else thresholds
 
 
 def build_networks(card: Card) -> tuple[Network, ...]:
@@ -87,58 +76,49 @@ def _digest(weights: dict[str, torch.Tensor]) -> str:
     ).hexdigest()
 
 
-def bundled_models() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(WEIGHTS_DIR.glob("*.safetensors"))}
-
-
 def load_model(
     name_or_path: str | Path = "he", device: str = "auto", full_precision: bool = False
 ) -> Model:
-    """A bundled model by name, or a model file. Loading the same one again is free."""
-    path = bundled_models().get(str(name_or_path), Path(name_or_path))
-    if not path.is_file():
-        raise RadhicalError(
-            f"{name_or_path}: no such model. Give the path of a model file, "
-            f"or one of: {', '.join(bundled_models())}."
-        )
-    target = choose_device(device)
-    status = path.stat()
-    return _load(path.absolute(), (status.st_mtime_ns, status.st_size), target, full_precision)
+    """Load a model's networks. Loading the same one again is free.
+
+    Parameters
+    ----------
+    name_or_path
+        A bundled model's name, or the path of a model file.
+    device
+        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    full_precision
+        Use 32-bit arithmetic even where fewer bits are faster.
+
+    Examples
+    --------
+    >>> [level.mpp for level in load_model("he").card.levels]
+    [4.0, 1.0, 0.5, 0.25]
+    """
+    return _load(find_model(name_or_path), choose_device(device), full_precision)
 
 
-def model_for(settings: Settings, marker: str | None = None) -> Model:
-    """A bundled name stands for a family, if a marker has a model of its own: `laddernet-her2`."""
-    own = f"{settings.model}-{marker}"
-    return load_model(
-        own if own in bundled_models() else settings.model, settings.device, settings.full_precision
-    )
+def model_for(settings: Settings, marker: Marker | None = None) -> Model:
+    file = model_file_for(settings, marker)
+    return _load(file, choose_device(settings.device), settings.full_precision)
 
 
 @lru_cache(maxsize=8)
-def _load(
-    path: Path, file_version: tuple[int, int], device: torch.device, full_precision: bool
-) -> Model:
+def _load(file: ModelFile, device: torch.device, full_precision: bool) -> Model:
+    card = file.card
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-        card_fields = json.loads(metadata["radhical"])
-        if card_fields["format_version"] > FORMAT_VERSION:
-            raise RadhicalError(
-                f"{path}: this model is from a later version. Upgrade napari-radhical to use it."
-            )
-        card = Card.model_validate(card_fields)
+        with safetensors.safe_open(file.path, "pt") as opened:
+            metadata = opened.metadata() or {}
         networks = build_networks(card)
         together = nn.ModuleList(networks)
-        weights = safetensors.torch.load_file(path)
+        weights = safetensors.torch.load_file(file.path)
         if metadata.get("sha256", (digest := _digest(weights))) != digest:
             raise ValueError("the weights have changed")
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ValueError("a weight is not a number")
         together.load_state_dict(weights)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise RadhicalError(
-            f"{path}: this is not a napari-radhical model, or it is damaged. Copy it again."
-        ) from error
+        raise damaged_model(file.path) from error
     prepare(together, device).eval().requires_grad_(False)
     dtype = torch.float32 if full_precision else fastest_dtype(device)
     in_bytes = (
@@ -151,7 +131,7 @@ def _load(
     if device.type == "cuda":  # Tiles run on streams that would not wait for these weights.
         torch.cuda.synchronize(device)
     arithmetic = f"{device.type} {'int8' if in_bytes else str(dtype).removeprefix('torch.')}"
-    return Model(card, networks, device, arithmetic, hashlib.sha256(path.read_bytes()).hexdigest())
+    return Model(card, networks, device, arithmetic, file.sha256)
 
 
 def prepare(networks: nn.ModuleList, device: torch.device) -> nn.ModuleList:

@@ -13,18 +13,16 @@ from typing import Any, NamedTuple
 import torch
 
 from napari_radhical import __version__
-from napari_radhical.clinical.markers import Marker
+from napari_radhical.clinical.markers import as_marker
 from napari_radhical.errors import RadhicalError
-from napari_radhical.files import explained_write_errors
 from napari_radhical.geometry import Box
-from napari_radhical.networks.model import bundled_models
+from napari_radhical.networks.catalogue import bundled_models
 from napari_radhical.pipeline.control import Control, Progress
 from napari_radhical.pipeline.execution import tile_graph
 from napari_radhical.pipeline.jobs import Job
 from napari_radhical.pipeline.memory import keep_freed_memory
 from napari_radhical.results.store import TileRecord
 from napari_radhical.settings import Settings
-from napari_radhical.slides.formats import size_in_bytes
 from napari_radhical.slides.opening import open_slide
 
 _CONNECT_S, _POLL_S = 5, 0.2
@@ -36,11 +34,11 @@ class Order(NamedTuple):
 
     version: str
     slide: str
-    slide_bytes: int
+    fingerprint: str
     mpp: float | None
     settings: str  # as JSON
     model_sha256: str
-    marker: Marker | None
+    marker: str | None
     folder: str
 
 
@@ -104,11 +102,11 @@ def _order(job: Job, folder: Path, control: Control) -> Order:
     return Order(
         version=__version__,
         slide=str(slide.path),
-        slide_bytes=size_in_bytes(slide.path),
+        fingerprint=slide.fingerprint,
         mpp=slide.mpp,
         settings=settings.model_dump_json(),
         model_sha256=job.cascade.model.sha256,
-        marker=job.marker,
+        marker=job.marker.key if job.marker else None,
         folder=str(folder.absolute()),
     )
 
@@ -117,8 +115,7 @@ def _store_tile(order: Order, tile: Box) -> TileRecord:
     torch.set_num_threads(1)  # Dask gives each core a task.
     with _opening:
         job = _job(order)
-    with explained_write_errors(Path(order.folder)):
-        return job.store_tile(Path(order.folder), tile, lambda: None)
+    return job.store_tile(Path(order.folder), tile, lambda: None)
 
 
 @lru_cache(maxsize=8)
@@ -132,12 +129,16 @@ def _job(order: Order) -> Job:
             )
     try:
         slide = open_slide(order.slide, order.mpp)
-        job = Job.of(slide, Settings.model_validate_json(order.settings), order.marker)
+        job = Job.of(
+            slide,
+            Settings.model_validate_json(order.settings),
+            as_marker(order.marker) if order.marker else None,
+        )
     except RadhicalError as error:
         raise RadhicalError(f"On a worker: {error}") from error
     own = {
         "version of napari-radhical": (__version__, order.version),
-        "file at that path": (size_in_bytes(Path(order.slide)), order.slide_bytes),
+        "file at that path": (slide.fingerprint, order.fingerprint),
         "model": (job.cascade.model.sha256, order.model_sha256),
     }
     for name, (here, there) in own.items():

@@ -25,7 +25,25 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class Control:
-    """How a caller follows a run, and stops it. `on_progress` is called from worker threads."""
+    """How a caller follows a run, and stops it.
+
+    Parameters
+    ----------
+    on_progress
+        Called from worker threads with the tiles that are `done`, their `total`, and `left_s`.
+
+    Attributes
+    ----------
+    cancelled : threading.Event
+        Setting it stops the run, which then raises a `RadhicalError`. Finished tiles are kept.
+
+    Examples
+    --------
+    >>> seen = []
+    >>> result = segment("slide.svs", control=Control(seen.append))
+    >>> seen[-1].done == seen[-1].total
+    True
+    """
 
     on_progress: Callable[[Progress], None] = lambda progress: None
     cancelled: threading.Event = field(default_factory=threading.Event)
@@ -40,7 +58,7 @@ class Control:
             raise CancelledError("The run was cancelled.")
 
     def for_part(self, done: int, total: int, started: float) -> "Control":
-        """One that reports a part's progress as the whole's, in hundredths of a part."""
+        """For one of `total` runs, after `done` of them. It reports the progress of them all."""
 
         def report(part: Progress) -> None:
             hundredths = 100 * done + 100 * part.done // max(1, part.total)

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +23,10 @@ _AT_ONCE = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    outlines: RunLengthMasks
+    masks: RunLengthMasks
     classes: NDArray[np.uint32]  # per nucleus, into `class_names`
     class_names: list[str]  # the first is "", for none
+    sha256: str
 
     @classmethod
     def given(
@@ -59,26 +59,28 @@ class Detections:
             [some + start for (_, some), start in zip(parts, starts, strict=True)]
         )
         names, codes = np.unique(["", *(cell.name for cell in cells)], return_inverse=True)
-        outlines = RunLengthMasks.joined([outlines for outlines, _ in parts])
-        return cls(outlines, codes[1:][kept].astype(np.uint32), names.tolist())
+        masks = RunLengthMasks.joined([masks for masks, _ in parts])
+        classes = codes[1:][kept].astype(np.uint32)
+        digest = hashlib.sha256(repr(names.tolist()).encode())
+        for values in (masks.owner, masks.y, masks.left, masks.right, classes):
+            digest.update(values.tobytes())
+        return cls(masks, classes, names.tolist(), digest.hexdigest())
 
     @classmethod
     def stored_in(cls, result: Result) -> "Detections":
         store = result.store
-        parts = [store.outlines(at) for at, record in enumerate(store.records) if record.nuclei]
-        names = result.summary["imported_classes"]
-        return cls(RunLengthMasks.joined(parts), store.columns["imported_class"], names)
-
-    @cached_property
-    def sha256(self) -> str:
-        digest, runs = hashlib.sha256(repr(self.class_names).encode()), self.outlines
-        for values in (runs.owner, runs.y, runs.left, runs.right, self.classes):
-            digest.update(values.tobytes())
-        return digest.hexdigest()
+        parts = [store.masks(at) for at, record in enumerate(store.records) if record.nuclei]
+        names = list(result.provenance.imported_classes or ())
+        return cls(
+            RunLengthMasks.joined(parts),
+            store.columns["imported_class"],
+            names,
+            result.provenance.model.sha256,
+        )
 
     def starting_in(self, box: Box) -> tuple[RunLengthMasks, Columns]:
         """Those whose first pixel is in a level-0 box."""
-        runs, firsts = self.outlines, self.outlines.first_runs
+        runs, firsts = self.masks, self.masks.first_runs
         chosen = np.flatnonzero(box.holds(runs.y[firsts[:-1]], runs.left[firsts[:-1]]))
         index = expand_ranges(firsts[chosen], firsts[chosen + 1] - firsts[chosen])
         return runs.runs(index).renumbered(), {"imported_class": self.classes[chosen]}

@@ -13,7 +13,7 @@ from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.voting import REACH_UM
 from napari_radhical.cells.masks import Columns, RunLengthMasks
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.measuring.classes import class_membranes, class_nuclei
@@ -21,7 +21,6 @@ from napari_radhical.measuring.membranes import MembraneMeasurer
 from napari_radhical.measuring.nuclei import Sampler, measure_nuclei
 from napari_radhical.networks.model import model_for
 from napari_radhical.pipeline.detections import Detections
-from napari_radhical.results.result import Result
 from napari_radhical.results.store import Store, TileRecord, write_tile
 from napari_radhical.settings import Settings, Thresholds
 from napari_radhical.slides.images import short_lived_chunks
@@ -59,12 +58,14 @@ class Job:
         cascade = Cascade.of(slide, model)
         require_brightfield(slide)
         measurers = _measurers(cascade, marker) if marker else ()
-        return cls(cascade, settings, model.thresholds_for(settings), marker, measurers, detections)
+        return cls(
+            cascade, settings, model.card.thresholds_for(settings), marker, measurers, detections
+        )
 
-    def columns(self, outlines: RunLengthMasks) -> Columns:
-        columns = outlines.measure(self.cascade.slide.analysable_mpp())
+    def columns(self, masks: RunLengthMasks) -> Columns:
+        columns = masks.measure(self.cascade.slide.analysable_mpp())
         for measurer in self.measurers:
-            columns |= measurer(outlines, columns)
+            columns |= measurer(masks, columns)
         return columns
 
     def plan(self, region: Region, done: Store | None = None) -> list[Box]:
@@ -101,16 +102,16 @@ class Job:
         with short_lived_chunks():
             if self.detections:
                 edges = (math.ceil(edge * cascade.levels[0].downsample) for edge in tile)
-                outlines, given = self.detections.starting_in(Box(*edges))
+                masks, given = self.detections.starting_in(Box(*edges))
             else:
-                outlines, given = run.nuclei(), {}
-            columns = self.columns(outlines) | given if len(outlines) else {}
+                masks, given = run.nuclei(), {}
+            columns = self.columns(masks) | given if len(masks) else {}
         unread = slide.unread_in(cascade.on_slide(run.window))
-        if unread and len(outlines):
+        if unread and len(masks):
             edges_px = [columns[edge] for edge in Box._fields]
             near_px = round(_NEAR_UNREAD_UM / slide.analysable_mpp())
             is_whole = ~np.any([box.grown(near_px).meets(*edges_px) for box in unread], axis=0)
-            outlines = outlines.only(is_whole)
+            masks = masks.only(is_whole)
             columns = {n: v[is_whole] for n, v in columns.items()}
         record = TileRecord(
             tile,
@@ -119,33 +120,15 @@ class Job:
             unread_because=next(iter(unread.values()), ""),
             arithmetic=cascade.model.arithmetic,
         )
-        return write_tile(folder, record, outlines, columns)
+        return write_tile(folder, record, masks, columns)
 
 
 def _measurers(cascade: Cascade, marker: Marker) -> tuple[Measurer, ...]:
     card = cascade.model.card
     measurers: list[Measurer] = [partial(measure_nuclei, Sampler.of(cascade))]
-    if marker == "her2":
+    if marker.is_membranous:
         measurers.append(MembraneMeasurer(cascade))
         return (*measurers, *[partial(class_membranes, cascade)] * bool(card.intensity))
     if card.intensity:
-        raise RadhicalError(f"The model {card.name} is for HER2, not {MARKER_NAMES[marker]}.")
+        raise RadhicalError(f"The model {card.name} is for HER2, not {marker.name}.")
     return (*measurers, *[partial(class_nuclei, cascade)] * bool(card.classes))
-
-
-def found_with(result: Result, settings: Settings) -> bool:
-    """Whether these settings would find a result's nuclei. With their model gone, by its name."""
-    summary = result.summary
-    if result.is_imported:
-        return True
-    try:
-        model = model_for(settings, summary.get("marker"))
-    except RadhicalError:
-        return bool(summary["settings"]["model"] == settings.model)
-    thresholds = Thresholds(**summary["settings"]["thresholds"])
-    is_alike = thresholds == model.thresholds_for(settings)
-    if summary["model"]["sha256"] in model.card.replaces:  # Its presets may have changed since.
-        return is_alike or (
-            not settings.thresholds and settings.preset == summary["settings"]["preset"]
-        )
-    return is_alike and summary["model"]["sha256"] == model.sha256

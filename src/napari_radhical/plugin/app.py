@@ -10,7 +10,7 @@ from qtpy.QtCore import QCoreApplication
 from napari_radhical.cases.storage import open_case
 from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.context import PluginContext
-from napari_radhical.plugin.io.reader import PLUGIN, is_annotations, is_case, is_result
+from napari_radhical.plugin.kinds import PLUGIN, is_annotations, is_case, is_result
 from napari_radhical.results.result import open_result
 from napari_radhical.slides.opening import open_slide
 

@@ -1,5 +1,6 @@
 """What the panels of one viewer share. It lasts as long as the viewer's window."""
 
+import logging
 from contextlib import suppress
 from typing import Any
 
@@ -14,10 +15,14 @@ from napari_radhical.plugin.controllers.corrector import Corrector
 from napari_radhical.plugin.controllers.importer import Importer
 from napari_radhical.plugin.controllers.live import Live
 from napari_radhical.plugin.controllers.regions import Regions
+from napari_radhical.plugin.controllers.reporter import Reporter
 from napari_radhical.plugin.controllers.scorer import Scorer
 from napari_radhical.plugin.controllers.segmenter import Segmenter
+from napari_radhical.plugin.controllers.slide_saver import SlideSaver
 from napari_radhical.plugin.controllers.tools import Tools
+from napari_radhical.plugin.kinds import PLUGIN
 from napari_radhical.plugin.state.workspace import Workspace
+from napari_radhical.text import printable
 
 _contexts: dict[int, "PluginContext"] = {}
 
@@ -31,7 +36,9 @@ class PluginContext:
         self.scorer = Scorer(self.workspace, self.regions)
         self.corrector = Corrector(self.workspace, self.segmenter, self.scorer)
         self.tools = Tools(self.workspace, self.regions, self.corrector)
-        self.cases = CaseController(self.workspace, self.regions, self.scorer, self.corrector)
+        self.cases = CaseController(self.workspace, self.scorer)
+        self.reporter = Reporter(self.workspace, self.cases)
+        self.slide_saver = SlideSaver(self.workspace, self.regions)
         self.importer = Importer(
             self.workspace, self.regions, self.live, self.segmenter, self.scorer
         )
@@ -42,10 +49,14 @@ class PluginContext:
             self.segmenter.background,
             self.importer.background,
             self.cases.background,
-            self.corrector.background,
+            self.reporter.background,
+            self.slide_saver.background,
             *self.scorer.backgrounds,
         ]
         self.scorer.scored.connect(self._show_score_alone)
+        self.corrector.edited.connect(lambda state: self.slide_saver.follow(state, was_edited=True))
+        for signal in (self.scorer.updated, self.segmenter.updated):
+            signal.connect(self._follow_results)
         self._reviewed_soon = QTimer(singleShot=True, interval=0)
         self._reviewed_soon.timeout.connect(self.regions.show_marked_areas)
         for signal in (self.corrector.edited, self.segmenter.updated, self.scorer.scored):
@@ -69,6 +80,7 @@ class PluginContext:
             self.live.busy
             or self.tools.brush.busy
             or self.scorer.busy
+            or self.cases.saver.busy
             or any(b.busy for b in self._backgrounds)
         )
 
@@ -84,7 +96,15 @@ class PluginContext:
             for background in self._backgrounds:
                 background.close()
             with suppress(RadhicalError):  # The journal has the edits; the tables catch up later.
-                self.corrector.flush()
+                self.slide_saver.flush()
+            try:
+                self.cases.saver.close()
+            except RadhicalError as error:  # The window has gone, so this is all that can be done.
+                logging.getLogger(PLUGIN).error("The case was not saved. %s", printable(str(error)))
+
+    def _follow_results(self) -> None:
+        for state in self.workspace.states:
+            self.slide_saver.follow(state)
 
     def _enter_canvas_context(self, _: object) -> None:
         """napari frees a layer's shaders in any context that is current, which can crash Mesa."""

@@ -2,29 +2,40 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from napari_radhical import __version__
-from napari_radhical.cases.case import Case, CaseImage, Stain
+from napari_radhical.cases.case import Case, MarkerSlides
+from napari_radhical.cases.documents import content_sha256
+from napari_radhical.cases.entries import CaseImage
 from napari_radhical.clinical.assessment import COUNTED
 from napari_radhical.clinical.decision import Decision, decide
 from napari_radhical.clinical.findings import Finding, value_text
-from napari_radhical.clinical.her2 import is_her2_low
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker
-from napari_radhical.ihc.settings import CUTOFFS_OF
+from napari_radhical.clinical.markers import Marker
+from napari_radhical.ihc.settings import cutoffs_of
+from napari_radhical.results.result import Result
 from napari_radhical.settings import Thresholds
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NOTICE = "For research use only. Not a diagnosis, and not validated for clinical use."
 REGION_LEGEND = "Green outlines the tumour that was counted; black, what was left out."
 
 
 @dataclass(frozen=True)
 class Section:
-    """One marker."""
+    """One marker. A result that is out of date has no part in it."""
 
-    finding: Finding
-    stain: Stain
+    slides: MarkerSlides
+    results: list[tuple[CaseImage, Result | None]]
+
+    @cached_property
+    def finding(self) -> Finding:
+        return self.slides.finding([result for _, result in self.results])
+
+    @property
+    def scored(self) -> list[Result]:
+        return [result for _, result in self.results if result is not None]
 
     @property
     def marker(self) -> Marker:
@@ -32,7 +43,7 @@ class Section:
 
     @property
     def title(self) -> str:
-        return MARKER_NAMES[self.marker]
+        return self.marker.name
 
     @property
     def headline(self) -> str:
@@ -43,7 +54,7 @@ class Section:
             return f"{self.title} {value_text(finding.override)}, the pathologist's value"
         if finding.pooled:
             return finding.pooled.headline()
-        return f"{self.title} {'not scored' if self.stain.images else 'missing'}"
+        return f"{self.title} {'not scored' if self.slides.images else 'missing'}"
 
     def details(self) -> list[str]:
         finding, pooled = self.finding, self.finding.pooled
@@ -63,24 +74,21 @@ class Section:
         """What was counted, and with which settings."""
         lines = [f"Controls: {self.finding.control}."]
         if pooled := self.finding.pooled:
-            cutoffs = self.stain.settings.cutoffs
+            cutoffs = self.slides.settings.cutoffs
             named = (
                 f"{type(cutoffs).model_fields[n].title} {getattr(cutoffs, n):g}".lower()
-                for n in CUTOFFS_OF[self.marker]
+                for n in cutoffs_of(self.marker)
             )
             lines += [f"Counted: {COUNTED[pooled.basis]}.", f"Cut-offs: {', '.join(named)}."]
         return lines
 
     def method(self) -> list[str]:
-        summaries = [
-            image.result.summary for image in self.stain.images if image.result is not None
-        ]
-        lines = [f"Pixel size {summary['mpp']:g} µm." for summary in summaries]
-        lines += ["Model {name}, SHA-256 {sha256}.".format(**s["model"]) for s in summaries]
-        lines += [_thresholds_text(Thresholds(**s["settings"]["thresholds"])) for s in summaries]
-        lines += [
-            f"Not scored: {image.name}." for image in self.stain.images if image.result is None
-        ]
+        lines = [f"Pixel size {result.mpp:g} µm." for result in self.scored]
+        models = (result.provenance.model for result in self.scored)
+        lines += [f"Model {model.name}, SHA-256 {model.sha256}." for model in models]
+        used = (result.inputs.settings.thresholds for result in self.scored)
+        lines += [_thresholds_text(thresholds) for thresholds in used if thresholds]
+        lines += [f"Not scored: {image.name}." for image, result in self.results if result is None]
         return list(dict.fromkeys(lines))
 
     def to_json(self) -> dict[str, Any]:
@@ -91,21 +99,31 @@ class Section:
             "override": finding.override,
             "control": finding.control,
             "provisional": finding.provisional,
-            "measured": finding.pooled and finding.pooled.to_json(),
+            "measured": finding.pooled and _of_the_stain(finding.pooled.to_json()),
             "majority": finding.majority,
             "votes": dict(finding.votes),
             "spread": finding.spread and [_plain(end) for end in finding.spread],
-            "images": [self._image_json(image) for image in self.stain.images],
+            "images": [_image_json(image, result) for image, result in self.results],
         }
 
-    def _image_json(self, image: CaseImage) -> dict[str, Any]:
-        scoring = image.scoring(self.stain.settings.cutoffs)
-        if scoring is None or image.result is None:
-            return {"name": image.name, "error": image.error or "not scored"}
-        summary = image.result.summary
-        settings = {**summary["settings"], "cutoffs": scoring.cutoffs.model_dump()}
-        recorded = {key: summary[key] for key in ("mpp", "model", "stains", "region")}
-        return {"name": image.name, **scoring.to_json(), **recorded, "settings": settings}
+
+def _image_json(image: CaseImage, result: Result | None) -> dict[str, Any]:
+    known_by = {"name": image.name, "fingerprint": image.fingerprint}
+    if result is None:
+        return known_by | {"error": image.error or "not scored"}
+    summary, region = result.summary, result.region
+    outlines = {"included": len(region.include), "excluded": len(region.exclude)}
+    return {
+        **known_by,
+        **_of_the_stain(summary.scores()),
+        **{key: summary[key] for key in ("mpp", "model", "stains", "settings")},
+        "region": outlines | {"sha256": region.sha256} if region.has_outlines else None,
+    }
+
+
+def _of_the_stain(scores: dict[str, Any]) -> dict[str, Any]:
+    """Without HER2-low, which in a case also turns on ISH and the pathologist's value."""
+    return {name: value for name, value in scores.items() if name != "her2_low"}
 
 
 def _plain(value: Any) -> float | str | None:
@@ -126,11 +144,10 @@ class Report:
 
     @classmethod
     def of(cls, case: Case) -> "Report":
-        findings = case.findings()
-        sections = {marker: Section(findings[marker], case.stains[marker]) for marker in findings}
-        return cls(
-            case, sections, decide(findings, case.ish, case.rules), datetime.now().astimezone()
-        )
+        sections = {s.marker: Section(s, s.results()) for s in case.stains.values()}
+        findings = {marker: section.finding for marker, section in sections.items()}
+        decision = decide(findings, case.ish, case.rules)
+        return cls(case, sections, decision, datetime.now().astimezone())
 
     @property
     def title(self) -> str:
@@ -140,22 +157,9 @@ class Report:
     def footer(self) -> str:
         return f"{NOTICE} napari-radhical {__version__}, {self.made:%Y-%m-%d %H:%M}."
 
-    @property
-    def her2_low(self) -> bool | None:
-        score: Any = self.sections["her2"].finding.value
-        return (
-            None
-            if score is None
-            else self.case.ish != "positive" and is_her2_low(score, self.case.ish)
-        )
-
     def conclusions(self) -> list[str]:
-        ish = (
-            [f"ISH is {self.case.ish}{'; HER2-low' if self.her2_low else ''}."]
-            if self.case.ish
-            else []
-        )
-        return self.decision.details() + ish
+        ish = [f"ISH is {self.case.ish}."] if self.case.ish else []
+        return self.decision.details() + ish + ["HER2-low."] * bool(self.decision.her2_low)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -163,10 +167,10 @@ class Report:
             "case": self.case.name,
             **self.decision.to_json(),
             "ish": self.case.ish,
-            "her2_low": self.her2_low,
-            "markers": {marker: section.to_json() for marker, section in self.sections.items()},
+            "markers": {marker.key: section.to_json() for marker, section in self.sections.items()},
             "comment": self.case.comment,
             "version": __version__,
             "made": self.made.isoformat(timespec="seconds"),
             "notice": NOTICE,
+            "case_sha256": content_sha256(self.case),
         }

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image, ImageColor
 
-from napari_radhical.cases.case import CaseImage
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED
@@ -16,6 +15,7 @@ from napari_radhical.ihc.palette import LARGEST_OD, grade_colours, histogram_ban
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.report.model import Section
 from napari_radhical.report.overviews import overview
+from napari_radhical.results.result import Result
 from napari_radhical.slides.images import Rgb
 from napari_radhical.slides.opening import open_slide
 from napari_radhical.slides.slide import Slide
@@ -42,29 +42,28 @@ class Pictures:
 
 def pictures_of(section: Section) -> Pictures:
     scored, overviews = [], []
-    for image in section.stain.images:
-        scoring = image.scoring(section.stain.settings.cutoffs)
+    for image, result in section.results:
         try:
             slide = open_slide(image.path)
-            rgb = overview(slide, image.outlines(), _OVERVIEW_PX)
+            rgb = overview(slide, image.region.for_scoring, _OVERVIEW_PX)
         except RadhicalError:
             continue  # A slide that has gone missing still has its counts.
-        overviews.append(_jpeg(rgb, f"{section.title}: {image.name}"))
-        if scoring and scoring.assessment.stained.total:
-            scored.append((slide, image, scoring))
+        if image.is_slide(slide.record):
+            overviews.append(_jpeg(rgb, f"{section.title}: {image.name}"))
+        if result is not None and result.scoring and result.scoring.assessment.stained.total:
+            scored.append((slide, result, result.scoring))
     field = None
     if scored and (pooled := section.finding.pooled):
         share = float(pooled.stained.percent)
-        slide, image, scoring = min(
+        slide, result, scoring = min(
             scored, key=lambda s: abs(s[2].assessment.stained.percent - share)
         )
-        field = _jpeg(_field(slide, image, scoring), f"{image.name}; bar {_SCALE_BAR_UM} µm")
+        field = _jpeg(_field(slide, result, scoring), f"{slide.name}; bar {_SCALE_BAR_UM} µm")
     return Pictures(overviews, field, _plot(section) if section.finding.pooled else None)
 
 
-def _field(slide: Slide, image: CaseImage, scoring: Scoring) -> Rgb:
+def _field(slide: Slide, result: Result, scoring: Scoring) -> Rgb:
     """A well-filled square whose share of stained cells is typical, with each cell outlined."""
-    assert image.result is not None
     side = round(_FIELD_UM / scoring.mpp)
     counted = scoring.grades < UNMEASURED
     rows, columns = (scoring.columns[axis][counted].astype(np.int64) // side for axis in "yx")
@@ -82,7 +81,7 @@ def _field(slide: Slide, image: CaseImage, scoring: Scoring) -> Rgb:
 
     rgb = np.asarray(cv2.resize(slide.read(box), (_FIELD_PX,) * 2, interpolation=cv2.INTER_AREA))
     pick = ((np.arange(_FIELD_PX) + 0.5) * side / _FIELD_PX).astype(int)
-    ids = image.result.nuclei.ids(box)[np.ix_(pick, pick)]
+    ids = result.nuclei.ids(box)[np.ix_(pick, pick)]
     is_edge = cv2.erode(ids.astype(np.float32), np.ones((4, 4))) != cv2.dilate(
         ids.astype(np.float32), np.ones((2, 2))
     )
@@ -96,7 +95,7 @@ def _field(slide: Slide, image: CaseImage, scoring: Scoring) -> Rgb:
 
 def _plot(section: Section) -> Picture:
     """The cells' densities, stacked by grade; the legend gives each grade's count."""
-    scorings, pooled = section.stain.scorings(), section.finding.pooled
+    scorings, pooled = [r.scoring for r in section.scored if r.scoring], section.finding.pooled
     assert pooled
     figure = Figure(figsize=(2.9, 2.0), dpi=170, layout="constrained")
     axes = figure.subplots()
@@ -116,7 +115,7 @@ def _plot(section: Section) -> Picture:
             label=f"{name} {count:,}",
         )
         floor = floor + cells
-    for cutoff in histogram_bands(section.marker, section.stain.settings.cutoffs)[0]:
+    for cutoff in histogram_bands(section.marker, section.slides.settings.cutoffs)[0]:
         axes.axvline(cutoff, color="black", linewidth=0.6, linestyle=":")
     axes.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))
     axes.set(xlim=(0, LARGEST_OD), ylim=(0, max(1, floor.max()) * 1.1))

@@ -13,7 +13,9 @@ import tifffile
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import replacing
 from napari_radhical.geometry import Box
-from napari_radhical.results.result import Result
+from napari_radhical.results.analysis import Analysis
+from napari_radhical.results.geojson import write_geojson
+from napari_radhical.results.tables import open_for_arrow
 from napari_radhical.slides.annotations import Origin
 from napari_radhical.slides.pyramids import halving_downsamples
 
@@ -21,7 +23,7 @@ EXPORT_FILES = {"labels": "labels.ome.tif", "geojson": "cells.geojson", "parquet
 _TIFF_TILE_PX = 512
 
 
-def write_cells_csv(result: Result, path: Path) -> None:
+def write_cells_csv(result: Analysis, path: Path) -> None:
     cells = result.table(for_spreadsheets=True).drop_columns(list(Box._fields))
     quoting = "needed" if {"imported_class", "network_class"} & {*cells.column_names} else "none"
     with path.open("wb") as file:
@@ -30,7 +32,7 @@ def write_cells_csv(result: Result, path: Path) -> None:
         pyarrow.csv.write_csv(cells, file, options)
 
 
-def write_label_tiff(result: Result, path: Path) -> None:
+def write_label_tiff(result: Analysis, path: Path) -> None:
     """A pyramid of instance ids, streamed tile by tile. Reduced levels never mix two ids."""
     side = _TIFF_TILE_PX
     blank = imagecodecs.deflate_encode(np.zeros((side, side), np.uint32).tobytes())
@@ -64,18 +66,17 @@ def write_label_tiff(result: Result, path: Path) -> None:
             )
 
 
-def write(result: Result, path: Path, origin: Origin = "bounds") -> None:
+def write(result: Analysis, path: Path, origin: Origin = "bounds") -> None:
     """In the format that the path's suffix names."""
     suffix = path.suffix.lower()
     with replacing(path) as scratch:
         if suffix in (".geojson", ".json"):
-            from napari_radhical.results.geojson import write_geojson  # It loads pandas.
-
             write_geojson(result, scratch, origin)
         elif suffix in (".tif", ".tiff"):
             write_label_tiff(result, scratch)
         elif suffix == ".parquet":
-            pyarrow.parquet.write_table(result.cells, scratch)
+            with open_for_arrow(scratch, "wb") as file:
+                pyarrow.parquet.write_table(result.cells, file)
         elif suffix == ".csv":
             write_cells_csv(result, scratch)
         else:
@@ -87,8 +88,7 @@ def check_kinds(kinds: Iterable[str]) -> None:
         raise RadhicalError(f"{unknown[0]!r} cannot be exported. Use: {', '.join(EXPORT_FILES)}.")
 
 
-def export(result: Result, kinds: tuple[str, ...], origin: Origin) -> None:
-    check_kinds(kinds)
+def export(result: Analysis, kinds: tuple[str, ...], origin: Origin) -> None:
     for kind in kinds:
         if kind in EXPORT_FILES:  # cells.csv is there already.
             write(result, result.folder / EXPORT_FILES[kind], origin)

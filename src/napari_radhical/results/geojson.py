@@ -16,9 +16,8 @@ from shapely.geometry import mapping
 
 from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.cells.polygons import trace
-from napari_radhical.geometry import Box
 from napari_radhical.ihc.palette import EXCLUDED, HOTSPOT, INCLUDED, NUCLEUS, grade_colours
-from napari_radhical.results.result import Result
+from napari_radhical.results.analysis import Analysis
 from napari_radhical.slides.annotations import HOTSPOT_CLASS, OUR_MEMBER, Origin
 from napari_radhical.slides.regions import rectangle
 
@@ -39,14 +38,14 @@ _MEASUREMENTS = {
 }
 
 
-def write_geojson(result: Result, path: Path, origin: Origin = "bounds") -> None:
-    corner = result.summary["slide"].get("origin", (0, 0))
+def write_geojson(result: Analysis, path: Path, origin: Origin = "bounds") -> None:
+    corner = result.inputs.slide.origin
     shift = np.array(corner if origin == "plane" else (0, 0))
     about = {
         "format_version": FORMAT_VERSION,
         "origin": origin,
         "bounds_on_plane": corner,
-        "complete": result.summary["complete"],
+        "complete": result.summary.complete,
     }
     with path.open("wb") as file:
         file.write(
@@ -67,13 +66,13 @@ def _classification(name: str, colour: str) -> dict[str, Any]:
     return {"name": name, "color": ImageColor.getrgb(colour)}
 
 
-def _features(result: Result, shift: NDArray[np.int64]) -> Iterator[bytes]:
+def _features(result: Analysis, shift: NDArray[np.int64]) -> Iterator[bytes]:
     for area, properties in _annotations(result):
         geometry = mapping(affinity.translate(area, *shift))
         properties = {"objectType": "annotation", **properties}
         yield _dumps({"type": "Feature", "geometry": geometry, "properties": properties}).encode()
     codes, classes = _cell_classes(result)
-    for rows, outlines in result.outlines():
+    for rows, masks in result.masks():
         columns = {n: result.nuclei[n][rows] for n in _MEASUREMENTS if n in result.nuclei}
         if scoring := result.scoring:
             span = slice(rows[0], rows[-1] + 1)
@@ -81,7 +80,7 @@ def _features(result: Result, shift: NDArray[np.int64]) -> Iterator[bytes]:
             columns |= {name: values[rows - rows[0]] for name, values in measured.items()}
         features = _joined(
             '{"type":"Feature","geometry":',
-            _geometries(outlines, shift),
+            _geometries(masks, shift),
             ',"properties":{"objectType":"detection","classification":',
             classes.take(codes[rows]),
             ',"measurements":{',
@@ -92,7 +91,7 @@ def _features(result: Result, shift: NDArray[np.int64]) -> Iterator[bytes]:
         yield pc.binary_join(whole, ",\n")[0].as_buffer().to_pybytes()
 
 
-def _annotations(result: Result) -> Iterator[tuple[shapely.Geometry, dict[str, Any]]]:
+def _annotations(result: Analysis) -> Iterator[tuple[shapely.Geometry, dict[str, Any]]]:
     included = _classification("Tumor" if result.scoring else "Region*", INCLUDED)
     ignored, region = _classification("Ignore*", EXCLUDED), result.region
     for index, (area, name) in enumerate(region.named()):
@@ -100,19 +99,19 @@ def _annotations(result: Result) -> Iterator[tuple[shapely.Geometry, dict[str, A
         yield area, {"classification": classification} | ({"name": name} if name else {})
     for box in result.unread:
         yield rectangle(box), {"classification": ignored, "name": "Unread"}
-    for rank, spot in enumerate(result.summary.get("hotspots", ()), 1):
+    for rank, spot in enumerate(result.summary.hotspots, 1):
         properties = {
             "classification": _classification(HOTSPOT_CLASS, HOTSPOT),
             "name": f"Ki67 hotspot {rank}",
-            "measurements": {"Positive %": spot["percent"], "Cells": spot["cells"]},
+            "measurements": {"Positive %": spot.percent, "Cells": spot.cells},
         }
-        yield rectangle(Box(*(spot[edge] for edge in Box._fields))), properties
+        yield rectangle(spot.box), properties
 
 
-def _cell_classes(result: Result) -> tuple[NDArray[np.integer], pa.Array]:
+def _cell_classes(result: Analysis) -> tuple[NDArray[np.integer], pa.Array]:
     """A code for each cell, and the JSON of each code's classification."""
     if scoring := result.scoring:
-        names = ("Negative", "Positive") if scoring.marker == "ki67" else _GRADED
+        names = ("Negative", "Positive") if len(scoring.marker.grades) == 2 else _GRADED
         colours, codes = grade_colours(scoring.marker), scoring.grades
         classes = [
             _classification(
@@ -122,7 +121,7 @@ def _cell_classes(result: Result) -> tuple[NDArray[np.integer], pa.Array]:
         ]
     else:
         codes = result.nuclei.get("imported_class", np.zeros(result.nuclei.count, np.uint8))
-        given = result.summary.get("imported_classes", [""])
+        given = result.provenance.imported_classes or ("",)
         classes = [_classification(name or "Nucleus", NUCLEUS) for name in given]
     return codes, pa.array([_dumps(classification) for classification in classes])
 
@@ -137,12 +136,12 @@ def _measurement(name: str, values: NDArray[Any]) -> pa.Array:
     return pc.binary_join_element_wise(_dumps(name), numbers.cast(pa.string()), ":")
 
 
-def _geometries(outlines: RunLengthMasks, shift: NDArray[np.int64]) -> pa.Array:
-    rings = trace(outlines)
+def _geometries(masks: RunLengthMasks, shift: NDArray[np.int64]) -> pa.Array:
+    rings = trace(masks)
     rings = rings._replace(xy=rings.xy + shift)
     points = _joined(*(pa.array(axis).cast(pa.string()) for axis in rings.xy.T), between=",")
     texts = pc.binary_join(pa.ListArray.from_arrays(rings.starts, points), "],[")
-    shells = texts.take(np.searchsorted(rings.owner, np.arange(len(outlines))))
+    shells = texts.take(np.searchsorted(rings.owner, np.arange(len(masks))))
     simple = _joined('{"type":"Polygon","coordinates":[[[', shells, "]]]}")
     has_more = np.bincount(rings.owner) > 1  # a hole or a second part, which is rare
     others = [_dumps(mapping(rings.geometry(owner))) for owner in np.flatnonzero(has_more).tolist()]

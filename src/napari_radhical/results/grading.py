@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.clinical.assessment import CLASSES
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
@@ -17,12 +16,12 @@ from napari_radhical.results.nuclei import Nuclei
 
 def grader_of(cells: Nuclei, marker: Marker, stains: Stains) -> Grader:
     store = cells.store
-    model = store.latest(
+    model = store.memo.latest(
         "grader", (marker, stains), lambda: grader_for(marker, store.columns, stains)
     )
     if not cells.drawn:
         return model
-    return JoinedGrader(model, grader_for(marker, cells.drawn_columns, stains))
+    return JoinedGrader(model, grader_for(marker, cells.drawn.columns, stains))
 
 
 def tumour_features(cells: Nuclei, stains: Stains, bounds: Box) -> tuple[Floats, Floats]:
@@ -32,8 +31,8 @@ def tumour_features(cells: Nuclei, stains: Stains, bounds: Box) -> tuple[Floats,
         around = Neighbourhoods(cells.store.columns, stains, bounds, cells.mpp)
         return around, around.features(cells.store.columns)
 
-    around, features = cells.store.latest("features", stains, compute)
-    return features, around.features(cells.drawn_columns)
+    around, features = cells.store.memo.latest("features", stains, compute)
+    return features, around.features(cells.drawn.columns)
 
 
 def classifier_from_marks(cells: Nuclei, stains: Stains, bounds: Box) -> TumourClassifier | None:
@@ -57,8 +56,8 @@ def verdicts(
         return None
     given = np.full(cells.count, AS_MEASURED, np.uint8)
     for name, rows in cells.marks("grade").items():
-        if name in CLASSES[marker]:
-            given[rows] = CLASSES[marker].index(name)
+        if name in marker.grades:
+            given[rows] = marker.grades.index(name)
     counts = np.ones(cells.count, bool)
     if classifier:
         counts = np.concatenate(

@@ -1,7 +1,8 @@
 """The model's nuclei with the corrections applied. The model's own arrays are never copied."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,31 +10,39 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from napari_radhical.cells.masks import Columns, RunLengthMasks
-from napari_radhical.corrections.edits import Anchor, Corrections, Drawn, MarkKind, outlines_of
+from napari_radhical.corrections.edits import Anchor, Corrections, MarkKind
 from napari_radhical.geometry import Box
-from napari_radhical.results.store import Store
+from napari_radhical.results.drawn import DrawnNuclei
+from napari_radhical.results.store import Rows, Store
 
-Rows = NDArray[np.intp]
+Table = NDArray[np.float64]
 _SAME_PLACE_PX = 0.02
 
 
 class Nuclei(Mapping[str, NDArray[Any]]):
-    """Columns by name. Rows are the model's nuclei, then all ever drawn; the id is row + 1."""
+    """A table of nuclei, as a mapping from each column's name to its values.
+
+    The rows are the model's nuclei, and then every nucleus that was ever drawn. A row's id is its
+    number plus 1. Deleting a nucleus keeps its row, and only clears it in `present`.
+    """
 
     def __init__(self, store: Store, corrections: Corrections, mpp: float) -> None:
         self.store, self.corrections, self.mpp = store, corrections, mpp
-        self.drawn = [one for edit in corrections.edits for one in edit.drawn]
-        self.count = len(store) + len(self.drawn)
+        self._drawn = [one for edit in corrections.edits for one in edit.drawn]
+        self.count = len(store) + len(self._drawn)
         self._joined: Columns = {}
+        self._marks: dict[MarkKind, dict[str, Rows]] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        if not self.drawn:
+        if not self._drawn:
             return self.store.columns[name]
         if name not in self._joined:
-            self._joined[name] = np.concatenate(
-                [self.store.columns[name], self.drawn_columns[name]]
-            )
+            parts = self.store.columns[name], self.drawn.columns[name]
+            self._joined[name] = np.concatenate(parts)
         return self._joined[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.store.columns
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.store.columns)
@@ -42,52 +51,32 @@ class Nuclei(Mapping[str, NDArray[Any]]):
         return len(self.store.columns)
 
     @cached_property
-    def drawn_columns(self) -> Columns:
-        """Like the store's. What a drawn nucleus was not measured for is NaN or 0."""
-        rows = [self._drawn_row(one) for one in self.drawn]
-        columns = {"id": np.arange(len(self.store) + 1, self.count + 1, dtype=np.uint32)}
-        for name, like in self.store.columns.items():
-            if name != "id":
-                columns[name] = np.array([row[name] for row in rows], like.dtype).reshape(
-                    -1, *like.shape[1:]
-                )
-        return columns
+    def drawn(self) -> DrawnNuclei:
+        return DrawnNuclei.of(self._drawn, self.store, self.mpp)
 
     @cached_property
     def present(self) -> NDArray[np.bool_]:
-        present = np.ones(self.count, bool)
-        alive = {one.key for edit in self.corrections.active for one in edit.drawn}
-        alive -= {key for edit in self.corrections.active for key in edit.erased}
-        present[len(self.store) :] = [one.key in alive for one in self.drawn]
-        for edit in self.corrections.active:
-            if edit.removed:
-                present[self._model_rows(("removed", edit.key), edit.removed)] = False
-        for one in (one for one in self.drawn if one.key in alive):
-            under = self.store.remember(("under", one.key), partial(self._rows_under, one))
-            present[under] = False
+        """Per row, whether the nucleus is there after the corrections."""
+        present, active = np.ones(self.count, bool), self.corrections.active
+        if removed := [self._located(edit.key, edit.removed)[1] for edit in active if edit.removed]:
+            present[np.concatenate(removed)] = False
+        if self._drawn:
+            alive = {one.key for edit in active for one in edit.drawn}
+            alive -= {key for edit in active for key in edit.erased}
+            is_alive = np.array([key in alive for key in self.drawn.keys])
+            present[len(self.store) :] = is_alive
+            drawn_rows, model_rows = self.drawn.covering.T
+            present[model_rows[is_alive[drawn_rows]]] = False
         return present
 
     def marks(self, kind: MarkKind) -> dict[str, Rows]:
         """The rows with each value of one kind of mark. A later mark replaces an earlier one."""
-        edits = [e for e in self.corrections.active if e.mark and e.mark[0] == kind]
-        if not edits:
-            return {}
-        values = list(dict.fromkeys(e.mark[1] for e in edits if e.mark))
-        codes = np.full(self.count, -1, np.int8)
-        for edit in edits:
-            assert edit.mark
-            codes[self._model_rows(("marked", edit.key), edit.marked)] = values.index(edit.mark[1])
-            if self.drawn:
-                codes[len(self.store) + _held(edit.marked, self._drawn_xy, exact_only=False)] = (
-                    values.index(edit.mark[1])
-                )
-        return {
-            value: np.flatnonzero((codes == i) & self.present)
-            for i, value in enumerate(values)
-            if value
-        }
+        if kind not in self._marks:
+            self._marks[kind] = self._replay_marks(kind)
+        return self._marks[kind]
 
     def ids(self, box: Box, downsample: int = 1) -> NDArray[np.uint32]:
+        """The label image of a box of the grid that is `downsample` times coarser than level 0."""
         ids = self.store.ids(box, downsample, self.mpp)
         if not self.corrections.edits:
             return np.require(ids, requirements="W")
@@ -99,85 +88,71 @@ class Nuclei(Mapping[str, NDArray[Any]]):
         self, canvas: NDArray[Any], box: Box, downsample: int, by_id: NDArray[Any] | None = None
     ) -> NDArray[Any]:
         """Paint the drawn nuclei, with their ids or with what a table gives for those."""
-        ids, outlines = self.drawn_outlines
-        outlines.paint(canvas, box, ids if by_id is None else by_id[ids], downsample)
+        ids, masks = self.drawn_masks
+        masks.paint(canvas, box, ids if by_id is None else by_id[ids], downsample)
         return canvas
 
     def may_touch(self, area: Box) -> bool:
-        is_near = area.meets(*(self.drawn_columns[edge] for edge in Box._fields))
+        is_near = area.meets(*(self.drawn.columns[edge] for edge in Box._fields))
         return bool(is_near.any() or self.store.rows_near(area))
 
     def rows_near(self, area: Box) -> Rows:
         """The nuclei that are present and whose centres are in a level-0 area."""
-        rows = np.append(self._candidates(area), np.arange(len(self.store), self.count))
+        drawn_rows = np.arange(len(self.store), self.count)
+        rows = np.append(self.store.rows_of_tiles_near(area), drawn_rows)
         return rows[self.present[rows] & area.holds(self["y"][rows], self["x"][rows])]
 
     @cached_property
-    def drawn_outlines(self) -> tuple[NDArray[np.uint32], RunLengthMasks]:
-        alive = np.flatnonzero(self.present[len(self.store) :])
-        parts = [self._drawn_row(self.drawn[index])["outlines"] for index in alive]
-        return (alive + len(self.store) + 1).astype(np.uint32), RunLengthMasks.joined(parts)
+    def drawn_masks(self) -> tuple[NDArray[np.uint32], RunLengthMasks]:
+        """The ids and masks of the drawn nuclei that are present."""
+        is_alive = self.present[len(self.store) :]
+        return self.drawn.columns["id"][is_alive], self.drawn.masks.only(is_alive)
 
-    @cached_property
-    def _drawn_xy(self) -> NDArray[np.float64]:
-        return np.column_stack([self.drawn_columns[axis] for axis in "xy"])
+    def _replay_marks(self, kind: MarkKind) -> dict[str, Rows]:
+        given = [
+            (edit.mark[1], *self._located(f"mark {edit.key}", edit.marked))
+            for edit in self.corrections.active
+            if edit.mark and edit.mark[0] == kind and edit.marked
+        ]
+        if not given:
+            return {}
+        texts, anchors, model_rows = zip(*given, strict=True)
+        values, codes = np.unique(texts, return_inverse=True)
+        by_row = np.full(self.count, -1, np.int8)
+        by_row[np.concatenate(model_rows)] = np.repeat(codes, list(map(len, model_rows)))
+        if self._drawn:  # A mark is at a place, so it stays on a nucleus that is drawn anew there.
+            xy = np.column_stack([self.drawn.columns[axis] for axis in "xy"])
+            anchor, drawn_rows = _in_ellipses(np.concatenate(anchors), xy)
+            by_row[len(self.store) + drawn_rows] = np.repeat(codes, list(map(len, anchors)))[anchor]
+        return {
+            str(value): np.flatnonzero((by_row == code) & self.present)
+            for code, value in enumerate(values)
+            if value
+        }
 
-    def _drawn_row(self, drawn: Drawn) -> dict[str, Any]:
-        def measure() -> dict[str, Any]:
-            outlines = outlines_of([drawn])
-            row: dict[str, Any] = {"outlines": outlines}
-            for name, like in self.store.columns.items():
-                blank = np.full(like.shape[1:], np.nan if like.dtype.kind == "f" else 0)
-                row[name] = np.array(drawn.measured.get(name, blank), float).reshape(like.shape[1:])
-            return row | {name: values[0] for name, values in outlines.measure(self.mpp).items()}
-
-        return self.store.remember(("drawn", drawn.key), measure)
-
-    def _candidates(self, area: Box) -> Rows:
-        spans = [np.arange(rows.start, rows.stop) for _, rows in self.store.rows_near(area)]
-        return np.concatenate([np.empty(0, np.intp), *spans])
-
-    def _model_rows(self, key: tuple[str, str], anchors: tuple[Anchor, ...]) -> Rows:
-        def find() -> Rows:
-            x, y, length, *_ = np.array(anchors).T
-            area = Box.around(y.astype(np.int32), x.astype(np.int32)).grown(int(length.max()) + 1)
-            rows = self._candidates(area)
-            xy = np.column_stack([self.store.columns[axis][rows] for axis in "xy"])
-            return rows[_held(anchors, xy, exact_only=True)]
-
-        return self.store.remember(key, find)
-
-    def _rows_under(self, drawn: Drawn) -> Rows:
-        """A rerun may find the very nucleus that someone drew; it must not count twice."""
-        runs = self._drawn_row(drawn)["outlines"]
-        box = Box(
-            int(runs.y.min()), int(runs.left.min()), int(runs.y.max()) + 1, int(runs.right.max())
-        )
-        rows = self._candidates(box)
-        y, x = (self.store.columns[axis][rows].astype(np.int32) for axis in "yx")
-        near = box.holds(y, x)
-        mask = np.zeros(box.shape, bool)
-        runs.paint(mask, box, np.ones(1, bool), 1)
-        return rows[near][mask[y[near] - box.top, x[near] - box.left]]
+    def _located(self, key: str, anchors: tuple[Anchor, ...]) -> tuple[Table, Rows]:
+        """An edit's anchors as a table, and the rows of the model's nuclei that they stand for."""
+        return self.store.memo.remember(key, lambda: _locate(np.array(anchors), self.store))
 
 
-def _held(anchors: tuple[Anchor, ...], xy: NDArray[np.float64], exact_only: bool) -> Rows:
-    """The points in the anchors' ellipses; with `exact_only`, just the centre if that is one."""
-    table = np.array(anchors)
-    near = np.flatnonzero(
-        (
-            (xy >= table[:, :2].min(0) - table[:, 2].max())
-            & (xy <= table[:, :2].max(0) + table[:, 2].max())
-        ).all(1)
-    )
-    if not len(near):
-        return near
-    tree = KDTree(xy[near])
-    distance, nearest = tree.query(table[:, :2])
-    is_exact = distance < _SAME_PLACE_PX
-    found = [nearest[is_exact]]
-    for x, y, length, width, angle_deg in table[~is_exact] if exact_only else table:
-        around = np.array(tree.query_ball_point((x, y), length / 2), np.intp)
-        turned = (xy[near[around]] - (x, y)) @ (1, 1j) * np.exp(-1j * np.radians(angle_deg))
-        found.append(around[np.hypot(turned.real / length, turned.imag / width) <= 0.5])
-    return near.take(np.concatenate(found).astype(np.intp))
+def _locate(anchors: Table, store: Store) -> tuple[Table, Rows]:
+    """An anchor stands for the nucleus at its very centre; after a rerun, for those inside it."""
+    x, y, length, *_ = anchors.T
+    area = Box.around(y.astype(np.int32), x.astype(np.int32)).grown(int(length.max()) + 1)
+    rows = store.rows_of_tiles_near(area)
+    rows = rows[area.holds(store.columns["y"][rows], store.columns["x"][rows])]
+    xy = np.column_stack([store.columns[axis][rows] for axis in "xy"])
+    anchor, point = _in_ellipses(anchors, xy)
+    is_exact = np.hypot(*(xy[point] - anchors[anchor, :2]).T) < _SAME_PLACE_PX
+    return anchors, rows[point[is_exact | ~np.isin(anchor, anchor[is_exact])]]
+
+
+def _in_ellipses(anchors: Table, xy: Table) -> tuple[Rows, Rows]:
+    """Each pair of an anchor and a point inside its ellipse, in the order of the anchors."""
+    near = KDTree(xy).query_ball_point(anchors[:, :2], anchors[:, 2] / 2)
+    anchor = np.repeat(np.arange(len(anchors)), list(map(len, near)))
+    point = np.fromiter(chain.from_iterable(near), np.intp, len(anchor))
+    x, y, length, width, angle_deg = anchors[anchor].T
+    turned = (xy[point, 0] - x + 1j * (xy[point, 1] - y)) * np.exp(-1j * np.radians(angle_deg))
+    is_inside = np.hypot(turned.real / length, turned.imag / width) <= 0.5
+    return anchor[is_inside], point[is_inside]

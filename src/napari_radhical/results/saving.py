@@ -1,180 +1,165 @@
-"""Placing results in folders, so that no slide's result replaces another's and none is half made.
+"""Writing a result into its folder, so that the folder never holds half of one.
 
-A run writes a new store beside the old one. Replacing summary.json, which names the store, is the
-single step that commits it.
+A run writes a new store of nuclei beside the old one. Replacing summary.json, which names the
+store, is the single step that commits it.
 """
 
-import itertools
-import json
 import shutil
 import time
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from napari_radhical.corrections.journal import Journal
-from napari_radhical.errors import SlideError
-from napari_radhical.files import explained_write_errors, relative_path, replacing
+from napari_radhical.errors import RadhicalError
+from napari_radhical.files import (
+    explained_write_errors,
+    json_fields_in,
+    locked,
+    relative_path,
+    replacing,
+    scratch_beside,
+)
+from napari_radhical.results.analysis import Analysis
 from napari_radhical.results.exports import EXPORT_FILES, write_cells_csv
-from napari_radhical.results.result import SUMMARY_FILE, Result, open_result
-from napari_radhical.results.store import Store
-from napari_radhical.slides.formats import size_in_bytes
-from napari_radhical.slides.slide import Slide
+from napari_radhical.results.folders import result_folder
+from napari_radhical.results.nuclei import Nuclei
+from napari_radhical.results.reading import AnyAnalysis, read_folder
+from napari_radhical.results.store import STORE_PREFIX, Store
+from napari_radhical.results.summary import SUMMARY_FILE, Summary
+from napari_radhical.scratch import new_scratch
 
-_STORE_PREFIX = "nuclei-"
-_CLAIM_FILE = ".slide"
-
-
-def describe_slide(slide: Slide) -> dict[str, Any]:
-    return {
-        "name": slide.name,
-        "path": slide.path and str(slide.path.resolve()),
-        "bytes": slide.path and size_in_bytes(slide.path),
-        "width": slide.width,
-        "height": slide.height,
-        "origin": list(slide.origin),
-    }
+CELLS_FILE = "cells.csv"
+# While these fields of summary.json are unchanged, so are cells.csv and the exports.
+_FIELDS_OF_CELLS = (
+    *("store", "cells", "counts", "corrections_sha256"),
+    *("settings", "region", "marker", "all_cells", "stains"),
+)
 
 
-def _claims(out: Path, slide: dict[str, Any], tag: str) -> list[str]:
-    """Either path will do: the results may have moved with the slide, or alone.
-
-    An image from memory has nothing to be recognised by, so it always gets a folder of its own.
-    """
-    paths = (
-        [slide["path"], relative_path(slide["path"], out)] if slide["path"] else [uuid.uuid4().hex]
-    )
-    return [json.dumps([path, tag]) for path in paths if path]
+def save_in(result: AnyAnalysis, out: Path, tag: str = "") -> AnyAnalysis:
+    """Save into the slide's folder in `out`. Results of one slide differ in folder by `tag`."""
+    if result.inputs.slide.path is None and result.folder.parent == out.absolute():
+        return save_as(result, result.folder)
+    with result_folder(out, result.inputs.slide, tag) as folder:
+        return save_as(result, folder)
 
 
-def _is_claimed(folder: Path, claims: list[str]) -> bool:
-    file = folder / _CLAIM_FILE
-    return file.is_file() and not set(claims).isdisjoint(file.read_text().splitlines())
+def save_as(result: AnyAnalysis, folder: Path) -> AnyAnalysis:
+    """Make this the result in a folder, and give it as it is stored there."""
+    with locked(folder):
+        return commit(result, folder)[0]
 
 
-def _folders(out: Path, slide: dict[str, Any]) -> Iterator[Path]:
-    name = Path(slide["name"]).name.strip(". ") or "slide"
-    return (out / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-
-
-def find_folder(out: Path, slide: dict[str, Any]) -> Path | None:
-    """The folder that the slide already has in `out`."""
-    folders = itertools.takewhile(Path.is_dir, _folders(out, slide))
-    return next((f for f in folders if _is_claimed(f, _claims(out, slide, ""))), None)
-
-
-def claim_folder(out: Path, slide: dict[str, Any], tag: str = "") -> Path:
-    """`out/name`, or `out/name-2` and so on when that belongs to another slide or to the user."""
-    claims = _claims(out, slide, tag)
-    for folder in _folders(out, slide):
-        claim_file = folder / _CLAIM_FILE
-        with suppress(FileExistsError):
-            folder.mkdir(exist_ok=True)
-            if not any(folder.iterdir()):
-                with claim_file.open("x") as file:
-                    file.write("\n".join(claims))
-        if _is_claimed(folder, claims):
-            break
-    return folder
+def catch_up(folder: Path) -> None:
+    """Bring a folder's summary and table up to date with its journal of corrections."""
+    with locked(folder):
+        commit(read_folder(folder, Analysis), folder)
 
 
 @contextmanager
-def store_folder(out: Path, slide: dict[str, Any], tag: str = "", key: str = "") -> Iterator[Path]:
-    """Inside the slide's result folder. If the block fails, only a `key`'s finished tiles stay."""
-    with explained_write_errors(out):
-        out.mkdir(parents=True, exist_ok=True)
-        folder = claim_folder(out, slide, tag)
-        store = folder / f"{_STORE_PREFIX}{key or uuid.uuid4().hex[:8]}"
-        store.mkdir(exist_ok=True)
-        try:
-            yield store
-        except BaseException as error:
-            is_useful = key and any(store.glob("tile*.json")) and not isinstance(error, SlideError)
-            if _committed_store(folder) != store and not is_useful:
-                shutil.rmtree(store, ignore_errors=True)
-            if [path.name for path in folder.iterdir()] == [_CLAIM_FILE]:
-                shutil.rmtree(folder, ignore_errors=True)
-            raise
+def still_stored(result: AnyAnalysis) -> Iterator[AnyAnalysis]:
+    """Lock the result's folder, with its files up to date, so that exports can join them."""
+    with locked(result.folder):
+        if json_fields_in(result.folder / SUMMARY_FILE).get("store") != result.store.folder.name:
+            raise RadhicalError(
+                f"{result.folder}: a later run replaced this result. Open it again."
+            )
+        yield commit(result, result.folder)[0]
 
 
-def remove_other_stores(kept: Path) -> None:
-    """Those of runs that were broken off, and whose settings have since been changed."""
-    for other in kept.parent.glob(f"{_STORE_PREFIX}*"):
-        if other != kept:
-            shutil.rmtree(other, ignore_errors=True)
+def commit(
+    result: AnyAnalysis, folder: Path, started: float | None = None, has_new_tiles: bool = False
+) -> tuple[AnyAnalysis, bool]:
+    """Write what has changed in a locked folder. Gives the stored result, and whether any had.
 
-
-def _committed_store(folder: Path) -> Path | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        name = Path(json.loads((folder / SUMMARY_FILE).read_bytes())["store"]).name
-        return folder / name if name.startswith(_STORE_PREFIX) else None
-    return None
-
-
-def commit(result: Result, started: float | None = None) -> Result:
-    """Write cells.csv and summary.json, with the corrections that the folder holds.
-
-    `started`, from `perf_counter`, sets the seconds.
+    Its corrections join those that the folder holds. `started`, from `perf_counter`, sets its
+    seconds.
     """
-    folder, slide = result.folder, result.summary["slide"]
-    previous = _committed_store(folder)
-    journal = Journal(folder, slide)
-    if result.corrections.edits and result.corrections.source != str(journal.path):
-        journal.write(result.corrections.edits)
-    result = result.corrected(journal.read()).refreshed()
-    summary = {
-        **result.summary,
-        "slide": {**slide, "relative_path": slide["path"] and relative_path(slide["path"], folder)},
-        "store": result.store.folder.name,
-    }
-    if started is not None and (stored := _same_summary(folder, summary)):
-        return replace(result, summary=stored, was_finished=True)
-    with replacing(folder / SUMMARY_FILE) as summary_file, replacing(folder / "cells.csv") as csv:
-        write_cells_csv(result, csv)
-        if started is not None:
-            summary["seconds"] = round(time.perf_counter() - started, 3)
-        summary_file.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
-        for name in EXPORT_FILES.values():  # They would show the earlier run's nuclei.
-            (folder / name).unlink(missing_ok=True)
-    if previous and previous != result.store.folder:
-        shutil.rmtree(previous, ignore_errors=True)
-    result.summary.update(summary)
-    return result
+    store = _store_in(folder, result.store)
+    result = _placed(_with_journal_of(folder, result), folder)
+    stored = json_fields_in(folder / SUMMARY_FILE)
+    has_changed = has_new_tiles or not (folder / CELLS_FILE).is_file()
+    has_changed |= any(stored.get(key) != result.summary.get(key) for key in _FIELDS_OF_CELLS)
+    if has_changed:
+        with (
+            _exports_removed(folder),
+            replacing(folder / SUMMARY_FILE) as summary_file,
+            replacing(folder / CELLS_FILE) as table_file,  # in place first: Excel may hold it open
+        ):
+            write_cells_csv(result, table_file)
+            summary = _timed(result.summary, started)
+            summary_file.write_text(summary.to_text())
+        result = result.with_provenance(summary.provenance)
+    elif stored.get("slide") != result.inputs.slide.to_json():  # It has only moved.
+        with replacing(folder / SUMMARY_FILE) as summary_file:
+            summary_file.write_text(result.summary.to_text())
+    for other in folder.glob(f"{STORE_PREFIX}*"):
+        # Only a run removes unfinished stores, as one of them may be waiting to be resumed.
+        if other.name != store.folder.name and (started or other.name == stored.get("store")):
+            shutil.rmtree(other, ignore_errors=True)
+    if store is not result.store:
+        result = replace(result, nuclei=Nuclei(store, result.corrections, result.mpp))
+    return result, has_changed
 
 
-def _same_summary(folder: Path, summary: dict[str, Any]) -> dict[str, Any] | None:
-    """The stored one, if a rerun that computed no tile would change nothing in it but the time."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        stored: dict[str, Any] = json.loads((folder / SUMMARY_FILE).read_bytes())
-        timings = {name: stored[name] for name in ("seconds", "tiles_reused")}
-        is_same = json.loads(json.dumps(summary)) | timings == stored
-        return stored if is_same and (folder / "cells.csv").exists() else None
-    return None
+def _store_in(folder: Path, store: Store) -> Store:
+    """A store's name is a hash of what its nuclei depend on, so a copy is made only once."""
+    target = folder / store.folder.name
+    if target.resolve() == store.folder.resolve():
+        return store
+    if not store.folder.is_dir():
+        raise RadhicalError(f"{store.folder.parent}: this result has gone. Run the analysis again.")
+    if not store.is_copied_in(target):
+        store.copy_to(target)
+    return Store(target)
 
 
-def save_copy(result: Result, out: Path, tag: str = "") -> Result:
-    """Results of one slide with different tags get different folders."""
-    if (
-        result.folder.resolve().parent == out.resolve()
-        and _committed_store(result.folder) == result.store.folder
-    ):
-        return commit(replace(result, summary=dict(result.summary)))  # Its nuclei are there.
-    with store_folder(out, result.summary["slide"], tag) as store:
-        shutil.copytree(result.store.folder, store, dirs_exist_ok=True)
-        return commit(
-            Result(store.parent, dict(result.summary), Store(store), corrections=result.corrections)
-        )
+def _with_journal_of(folder: Path, result: AnyAnalysis) -> AnyAnalysis:
+    journal, own = Journal(folder, result.inputs.slide), result.corrections
+    if own.edits and own.source != str(journal.path):
+        journal.write(own.edits)
+    found = journal.read(own.edits)
+    is_same = found.edits == own.edits and (not own.edits or found.source == own.source)
+    return result if is_same else result.corrected(found)
 
 
-def catch_up(folder: Path, result: Result) -> None:
-    """Bring a folder's tables up to date with its journal; if it has none, copy this result."""
-    if (folder / SUMMARY_FILE).exists():
-        commit(open_result(folder))
-        return
-    store = folder / f"{_STORE_PREFIX}{uuid.uuid4().hex[:8]}"
-    with explained_write_errors(folder):
-        shutil.copytree(result.store.folder, store)
-    commit(Result(folder, dict(result.summary), Store(store)))
+def _placed(result: AnyAnalysis, folder: Path) -> AnyAnalysis:
+    """With the way from this folder to the slide, by which the two can move together."""
+    slide = result.inputs.slide
+    if slide.path is None or (folder == result.folder and not Path(slide.path).exists()):
+        return result
+    return result.with_slide(replace(slide, relative_path=relative_path(slide.path, folder)))
+
+
+def _timed(summary: Summary, started: float | None) -> Summary:
+    if started is None:
+        return summary
+    seconds = round(time.perf_counter() - started, 3)
+    return replace(summary, provenance=summary.provenance.changed(seconds=seconds))
+
+
+@contextmanager
+def _exports_removed(folder: Path) -> Iterator[None]:
+    """They would show the earlier result's cells. If the block fails, they are put back."""
+    hidden: dict[Path, Path] = {}
+    try:
+        for export in (folder / name for name in EXPORT_FILES.values()):
+            if export.exists():
+                with explained_write_errors(export):
+                    hidden[export] = export.rename(scratch_beside(export))
+        yield
+    except BaseException:
+        for export, scratch in hidden.items():
+            scratch.rename(export)
+        raise
+    for scratch in hidden.values():
+        scratch.unlink(missing_ok=True)
+
+
+def temporary_copy(result: AnyAnalysis) -> AnyAnalysis:
+    """One that stays readable whatever is written into its folder later."""
+    scratch = new_scratch()
+    result.store.copy_to(target := Path(scratch.name) / result.store.folder.name)
+    return replace(result, nuclei=Nuclei(Store(target, scratch), result.corrections, result.mpp))

@@ -4,12 +4,13 @@ Label images are drawn from the stored runs when asked for, so nothing slide-siz
 """
 
 import json
+import shutil
 import threading
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,11 +20,14 @@ from numpy.typing import NDArray
 
 from napari_radhical.cells.masks import Columns, RunLengthMasks
 from napari_radhical.errors import RadhicalError
-from napari_radhical.files import replacing
+from napari_radhical.files import explained_write_errors, replacing
 from napari_radhical.geometry import Box, expand_ranges
-from napari_radhical.results.tables import to_lists, to_numpy, to_table
+from napari_radhical.results.memo import Memo
+from napari_radhical.results.tables import open_for_arrow, to_lists, to_numpy, to_table
+from napari_radhical.scratch import Scratch
 
-Kept = TypeVar("Kept")
+Rows = NDArray[np.intp]
+STORE_PREFIX = "nuclei-"
 _INDEX_FILE = "tiles.json"
 _RUN_COLUMNS = ("run_y", "run_left", "run_right")
 _CACHED_RUNS, _CACHED_PX = 8_000_000, 24_000_000
@@ -51,20 +55,20 @@ class TileRecord(NamedTuple):
 
 
 def write_tile(
-    folder: Path, record: TileRecord, outlines: RunLengthMasks, columns: Columns
+    folder: Path, record: TileRecord, masks: RunLengthMasks, columns: Columns
 ) -> TileRecord:
     """Its nuclei, and then the record that says that it is finished."""
-    if len(outlines):
+    if len(masks):
         top, left, bottom, right = (columns[edge] for edge in Box._fields)
         extent = Box(int(top.min()), int(left.min()), int(bottom.max()), int(right.max()))
-        record = record._replace(nuclei=len(outlines), extent=extent)
+        record = record._replace(nuclei=len(masks), extent=extent)
         table = to_table(columns)
-        runs = (outlines.y, outlines.left, outlines.right)
+        runs = (masks.y, masks.left, masks.right)
         for column, values in zip(_RUN_COLUMNS, runs, strict=True):
-            table = table.append_column(column, to_lists(values, outlines.first_runs))
+            table = table.append_column(column, to_lists(values, masks.first_runs))
         encodings = {f"{column}.list.element": "DELTA_BINARY_PACKED" for column in _RUN_COLUMNS}
-        with replacing(record.path(folder)) as scratch:
-            pq.write_table(table, scratch, use_dictionary=False, column_encoding=encodings)
+        with replacing(record.path(folder)) as scratch, open_for_arrow(scratch, "wb") as file:
+            pq.write_table(table, file, use_dictionary=False, column_encoding=encodings)
     with replacing(record.path(folder).with_suffix(".json")) as scratch:
         scratch.write_text(json.dumps(record._asdict()))
     return record
@@ -80,22 +84,28 @@ def finished_tiles(folder: Path, wanted: Collection[Box]) -> dict[Box, TileRecor
     records, wanted = {}, set(wanted)
     for record in (record for record in found if record.tile in wanted and not record.unread):
         with suppress(OSError, pa.ArrowException):
-            if not record.nuclei or pq.read_metadata(record.path(folder)).num_rows == record.nuclei:
+            if not record.nuclei or _row_count(record.path(folder)) == record.nuclei:
                 records[record.tile] = record
     return records
 
 
-def write_index(folder: Path, records: Sequence[TileRecord], no_cells: Columns) -> "Store":
+def _row_count(path: Path) -> int:
+    with open_for_arrow(path, "rb") as file:
+        return int(pq.read_metadata(file).num_rows)
+
+
+def write_index(folder: Path, records: Sequence[TileRecord], no_cells: Columns) -> None:
     """Number the tiles' nuclei from 1, in the order given. `no_cells` names the columns."""
     schema = to_table({"id": np.empty(0, np.uint32), **no_cells}).schema
     with (
         replacing(folder / "cells.parquet") as scratch,
-        pq.ParquetWriter(scratch, schema, use_dictionary=False) as writer,
+        open_for_arrow(scratch, "wb") as sink,
+        pq.ParquetWriter(sink, schema, use_dictionary=False) as writer,
     ):
         next_id = 1
         for record in (record for record in records if record.nuclei):
-            with pq.ParquetFile(record.path(folder)) as file:
-                table = file.read(list(no_cells), use_threads=False)
+            with open_for_arrow(record.path(folder), "rb") as file:
+                table = pq.ParquetFile(file).read(list(no_cells), use_threads=False)
             ids = to_table({"id": np.arange(next_id, next_id + record.nuclei, dtype=np.uint32)})
             writer.write_table(table.add_column(0, "id", ids[0]))
             next_id += record.nuclei
@@ -103,27 +113,25 @@ def write_index(folder: Path, records: Sequence[TileRecord], no_cells: Columns) 
         scratch.write_text(json.dumps([record._asdict() for record in records]))
     for path in folder.glob("tile-*.json"):
         path.unlink(missing_ok=True)
-    return Store(folder)
 
 
 class Store:
     """Every nucleus of the tiles that were computed. Row `i` of `columns` has the id `i + 1`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, scratch: Scratch | None = None) -> None:
         self.folder = folder
+        self.scratch = scratch  # A temporary folder lasts for as long as its store is in use.
         self.records = list(
             map(TileRecord.from_json, json.loads((folder / _INDEX_FILE).read_bytes()))
         )
         self._first_rows = np.cumsum([0, *(record.nuclei for record in self.records)])
         self._extents = np.array([record.extent for record in self.records]).reshape(-1, 4)
-        self._outlines: LRUCache[int, RunLengthMasks] = LRUCache(
-            _CACHED_RUNS, lambda o: len(o.owner)
-        )
+        self._masks: LRUCache[int, RunLengthMasks] = LRUCache(_CACHED_RUNS, lambda o: len(o.owner))
         self._images: LRUCache[Hashable, NDArray[np.uint32]] = LRUCache(
             _CACHED_PX, lambda image: image.size + 1024
         )
         self._lock = threading.Lock()
-        self._remembered: dict[Hashable, Any] = {}
+        self.memo = Memo()
 
     def __len__(self) -> int:
         return int(self._first_rows[-1])
@@ -133,35 +141,44 @@ class Store:
         table = self._read(self.folder / "cells.parquet")
         return {name: to_numpy(table[name]) for name in table.column_names}
 
-    def remember(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
-        """For what follows from these nuclei, which never change."""
-        if key not in self._remembered:
-            self._remembered[key] = compute()
-        kept: Kept = self._remembered[key]
-        return kept
+    def is_whole(self) -> bool:
+        """Whether all of its files can be read, and none of its tiles met damage on the slide."""
+        with suppress(RadhicalError):
+            finished = finished_tiles(self.folder, [record.tile for record in self.records])
+            return len(finished) == len(self.records) and len(self.columns["id"]) == len(self)
+        return False
 
-    def latest(self, name: str, inputs: object, compute: Callable[[], Kept]) -> Kept:
-        """Like `remember`, for what is large: only the answer to the last inputs is kept."""
-        entry = self._remembered.get(name)
-        if entry is None or not (entry[0] is inputs or entry[0] == inputs):
-            entry = self._remembered[name] = inputs, compute()
-        kept: Kept = entry[1]
-        return kept
+    def copy_to(self, folder: Path) -> None:
+        """The index goes last, so that a copy that was broken off is never taken for whole."""
+        with explained_write_errors(folder):
+            (folder / _INDEX_FILE).unlink(missing_ok=True)
+        for file in (*self.folder.glob("[!.]*.parquet"), self.folder / _INDEX_FILE):
+            with replacing(folder / file.name) as scratch:
+                shutil.copyfile(file, scratch)
+
+    def is_copied_in(self, folder: Path) -> bool:
+        with suppress(OSError, ValueError):
+            return Store(folder).records == self.records
+        return False
 
     def rows_near(self, area: Box) -> list[tuple[int, slice]]:
         """The tiles with nuclei in a level-0 area: their numbers, and their rows of `columns`."""
         near = area.meets(*self._extents.T)
         return [(t, slice(*self._first_rows[t : t + 2])) for t in np.flatnonzero(near).tolist()]
 
-    def outlines(self, tile: int) -> RunLengthMasks:
+    def rows_of_tiles_near(self, area: Box) -> Rows:
+        spans = [np.arange(rows.start, rows.stop) for _, rows in self.rows_near(area)]
+        return np.concatenate([np.empty(0, np.intp), *spans])
+
+    def masks(self, tile: int) -> RunLengthMasks:
         with self._lock:
-            if (outlines := self._outlines.get(tile)) is None:
+            if (masks := self._masks.get(tile)) is None:
                 table = self._read(self.records[tile].path(self.folder), _RUN_COLUMNS)
                 lists = [table[name].combine_chunks() for name in _RUN_COLUMNS]
                 owner = to_numpy(lists[0].value_parent_indices()).astype(np.int32)
-                outlines = RunLengthMasks(owner, *(to_numpy(runs.flatten()) for runs in lists))
-                self._outlines[tile] = outlines
-            return outlines
+                masks = RunLengthMasks(owner, *(to_numpy(runs.flatten()) for runs in lists))
+                self._masks[tile] = masks
+            return masks
 
     @cachedmethod(lambda self: self._images, lock=lambda self: self._lock)
     def ids(self, box: Box, downsample: int, mpp: float) -> NDArray[np.uint32]:
@@ -175,7 +192,7 @@ class Store:
             if downsample > 1 and downsample * mpp >= _SQUARES_FROM_MPP:
                 self._squares(rows, downsample, mpp).paint(canvas, box, ids, 1)
             else:
-                self.outlines(tile).paint(canvas, box, ids, downsample)
+                self.masks(tile).paint(canvas, box, ids, downsample)
         canvas.flags.writeable = canvas.size > _CACHED_PX
         return canvas
 
@@ -191,8 +208,8 @@ class Store:
 
     def _read(self, path: Path, columns: Sequence[str] | None = None) -> pa.Table:
         try:
-            with pq.ParquetFile(path) as file:
-                return file.read(columns)
+            with open_for_arrow(path, "rb") as file:
+                return pq.ParquetFile(file).read(columns)
         except (OSError, pa.ArrowException) as error:
             raise RadhicalError(
                 f"{path}: this part of the result is missing or damaged, or a later run "

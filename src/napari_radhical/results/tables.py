@@ -1,5 +1,7 @@
 """Between NumPy and Arrow by their buffers: the usual calls spend 0.3 s importing pandas."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,11 @@ from numpy.typing import NDArray
 
 from napari_radhical.cells.masks import Columns
 from napari_radhical.geometry import Indices
+
+
+def open_for_arrow(path: Path, mode: str) -> pa.OSFile:
+    """By the name's bytes, since Arrow refuses a name that is not UTF-8 if it is given as text."""
+    return pa.OSFile(os.fsencode(path), mode)
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:

@@ -65,7 +65,15 @@ def from_geojson(document: Any) -> Annotations:
 
 
 def valid(geometry: shapely.Geometry) -> shapely.Geometry:
+    """As an area that does not cross itself. One that is such already is left exactly as it is."""
+    if isinstance(geometry, shapely.Polygon | shapely.MultiPolygon) and geometry.is_valid:
+        return geometry
     return shapely.make_valid(_finite(geometry), method="structure", keep_collapsed=False)
+
+
+def union_of(areas: Any) -> shapely.Geometry:
+    """Areas that touch no other are only gathered, which is many times faster than merging them."""
+    return shapely.disjoint_subset_union_all(areas)
 
 
 def _finite(geometry: shapely.Geometry) -> shapely.Geometry:
@@ -143,9 +151,10 @@ def _imagescope_shapes(layer: ElementTree.Element) -> Iterator[Shape]:
             )
         name = layer.get("Name") or region.get("Text", "")
         drawn[region.get("NegativeROA") == "1"].append(Shape(name, valid(area)))
+    kept, holes = (shapely.STRtree([shape.geometry for shape in some]) for some in drawn.values())
     for name, area, _ in drawn[False]:
-        holes = [hole.geometry for hole in drawn[True] if not hole.geometry.covers(area)]
-        yield Shape(name, valid(area - shapely.union_all(holes)))
+        near = holes.geometries[holes.query(area, "intersects")]
+        yield Shape(name, valid(area - union_of(near[~shapely.covers(near, area)])))
     for hole in drawn[True]:
-        if not any(hole.geometry.intersects(kept.geometry) for kept in drawn[False]):
+        if not len(kept.query(hole.geometry, "intersects")):
             yield hole._replace(name="Exclude")

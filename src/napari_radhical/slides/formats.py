@@ -3,6 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
+from napari_radhical.text import as_unicode
+
 TIFF_SUFFIXES = (".svs", ".tif", ".tiff", ".btf", ".ndpi", ".scn", ".bif")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
 OPENSLIDE_SUFFIXES = (".mrxs", ".dcm")
@@ -68,35 +70,40 @@ def images_in(folder: Path) -> list[Path]:
 
 
 def slides_at(path: str | Path) -> list[Path]:
-    """What a user means by a path: that slide, or those in that folder."""
+    """List the slides that a path stands for: that slide, or those in that folder.
+
+    Examples
+    --------
+    >>> [path.name for path in slides_at("slides")]
+    ['a.svs']
+    """
     path = as_named(path)
     return images_in(path) if path.is_dir() and not is_slide(path) else [path]
 
 
 def files_of(slide: Path) -> list[Path]:
-    """Every file that a slide's pixels may come from."""
+    """The files that a slide is known by. For one file of a DICOM series, that file alone."""
     if is_zarr(slide):
         parts = (path for path in slide.rglob("*") if path.is_file())
         return sorted(
             p for p in parts if not {"labels", ".DS_Store"} & {*p.relative_to(slide).parts}
         )
-    if slide.is_dir() or is_dicom_file(slide):
-        return [f for f in _visible(slide if slide.is_dir() else slide.parent) if is_dicom_file(f)]
+    if slide.is_dir():
+        return [file for file in _visible(slide) if is_dicom_file(file)]
     has_data_folder = slide.suffix.lower() == ".mrxs" and slide.with_suffix("").is_dir()
     return [slide, *(_visible(slide.with_suffix("")) if has_data_folder else ())]
 
 
 def size_in_bytes(slide: Path) -> int:
-    """By which a result recognises its slide wherever that has moved."""
     return sum(file.stat().st_size for file in (files_of(slide) if slide.is_dir() else [slide]))
 
 
 def name_without_suffixes(path: Path) -> str:
     """`case 1.2.ome.tif` is `case 1.2`: only a format's suffixes come off."""
     if path.suffix.lower() not in SLIDE_SUFFIXES:
-        return path.name
+        return as_unicode(path.name)
     stem = Path(path.stem)
-    return stem.stem if stem.suffix.lower() == ".ome" else path.stem
+    return as_unicode(stem.stem if stem.suffix.lower() == ".ome" else path.stem)
 
 
 def _visible(folder: Path) -> list[Path]:

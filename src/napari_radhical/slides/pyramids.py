@@ -4,7 +4,6 @@ import math
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +13,6 @@ from napari_radhical.geometry import Box
 
 if TYPE_CHECKING:
     from dask.array import Array
-
-    from napari_radhical.slides.overview import GrowingOverview
-    from napari_radhical.slides.slide import Slide
 
 _COARSEST_SIDE_PX = 1200
 _CHUNK_PX = 512
@@ -68,13 +64,11 @@ def halving_downsamples(bounds: Box) -> list[int]:
     return [2**count for count in range(halvings + 1)]
 
 
-def slide_pyramid(slide: "Slide", overview: "GrowingOverview | None" = None) -> "list[Array]":
-    def level(step: int) -> "Array":
-        read: Callable[[Box], NDArray[Any]] = slide.at(step).read
-        if overview and step >= overview.downsample:
-            read = partial(overview.read, downsample=step)
-        return BoxArray(
-            read, (*slide.bounds.scaled(1 / step).shape, 3), np.dtype(np.uint8)
-        ).as_dask()
-
-    return [level(step) for step in halving_downsamples(slide.bounds)]
+def rgb_pyramid(
+    bounds: Box, reader_at: Callable[[int], Callable[[Box], NDArray[Any]]]
+) -> "list[Array]":
+    """Lazy RGB images that halve in size. `reader_at` gives the reader of each downsample."""
+    return [
+        BoxArray(reader_at(step), (*bounds.scaled(1 / step).shape, 3), np.dtype(np.uint8)).as_dask()
+        for step in halving_downsamples(bounds)
+    ]

@@ -1,8 +1,10 @@
 """The part of a slide that counts: outlines to include, less outlines to exclude."""
 
+import hashlib
+import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
@@ -21,37 +23,71 @@ from napari_radhical.slides.annotations import (
     OUR_MEMBER,
     Annotations,
     Origin,
-    Shape,
     from_geojson,
     read_annotations,
+    union_of,
     valid,
 )
 
 _EXCLUDING_CLASSES = ("exclude", "ignore")
-NOT_TUMOUR = (
+Named = tuple[shapely.Geometry, str]  # an area and its class
+_NOT_TUMOUR = (
     *("stroma", "necro", "immune", "lympho", "normal", "benign", "dcis", "lcis", "in situ"),
     *("artefact", "artifact", "fat", "adipose", "other", "non-tum", "non tum", "control"),
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Region:
-    """Polygons in level-0 pixels, (x, y) from the slide's corner. None to include means all."""
+    """The part of a slide that counts: areas to include, less areas to exclude.
+
+    Coordinates are level-0 pixels, (x, y) from the slide's corner. With nothing included, the
+    whole slide is. Two regions are equal when their areas and classes are, in whatever order
+    those and their corners are listed.
+
+    Examples
+    --------
+    >>> square = [(0, 0), (100, 0), (100, 100), (0, 100)]
+    >>> Region.from_outlines(include=[square]).include[0].area
+    10000.0
+    """
 
     include: tuple[shapely.Geometry, ...] = ()
     exclude: tuple[shapely.Geometry, ...] = ()
     origin: Origin = "bounds"
-    names: tuple[str, ...] = field(default=(), compare=False)
+    names: tuple[str, ...] = ()  # the classes of what is included, then of what is excluded
+
+    def __post_init__(self) -> None:
+        for role in ("include", "exclude"):  # A valid area is stored, and read back, unchanged.
+            object.__setattr__(self, role, tuple(map(valid, getattr(self, role))))
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Region) and self.sha256 == other.sha256)
+
+    def __hash__(self) -> int:
+        return hash(self.sha256)
+
+    @cached_property
+    def sha256(self) -> str:
+        entries = []
+        for role, named in zip(("include", "exclude"), self.by_role(), strict=True):
+            parts, owners = shapely.get_parts([area for area, _ in named], return_index=True)
+            corners = shapely.to_wkb(shapely.normalize(parts), hex=True, byte_order=1)
+            is_area = shapely.area(parts) > 0
+            pairs = zip(owners[is_area], corners[is_area], strict=True)
+            entries += [(role, named[owner][1], wkb) for owner, wkb in pairs]
+        return hashlib.sha256(json.dumps([self.origin, sorted(entries)]).encode()).hexdigest()
+
+    @property
+    def has_outlines(self) -> bool:
+        return bool(self.include or self.exclude)
 
     @classmethod
     def from_outlines(
         cls, include: Iterable[ArrayLike] = (), exclude: Iterable[ArrayLike] = ()
     ) -> "Region":
         """From lists of (x, y) corners. An outline may cross itself, as drawn ones do."""
-        kept, left_out = (
-            tuple(valid(shapely.Polygon(xy)) for xy in of) for of in (include, exclude)
-        )
-        return cls(kept, left_out)
+        return cls(tuple(map(shapely.Polygon, include)), tuple(map(shapely.Polygon, exclude)))
 
     @classmethod
     def from_box(cls, box: Box) -> "Region":
@@ -62,21 +98,49 @@ class Region:
         return cls.of(from_geojson(document))
 
     @classmethod
-    def of(cls, annotations: Annotations, excluding: tuple[str, ...] = ()) -> "Region":
-        """Shapes whose class starts with Exclude, Ignore or one of `excluding` are left out."""
-        by_exclusion: dict[bool, list[Shape]] = {False: [], True: []}
+    def of(cls, annotations: Annotations) -> "Region":
+        """Shapes whose class starts with Exclude or Ignore are left out."""
+        by_exclusion: dict[bool, list[Named]] = {False: [], True: []}
         for shape in annotations.shapes:
             if not shape.is_cell and shape.name != HOTSPOT_CLASS:
-                name = shape.name.lower()
-                by_exclusion[name.startswith(_EXCLUDING_CLASSES + excluding)].append(shape)
-        include, exclude = (tuple(s.geometry for s in some) for some in by_exclusion.values())
-        names = (shape.name for some in by_exclusion.values() for shape in some)
-        plain = (re.sub("^(Include|Exclude)($|: )", "", name) for name in names)
-        return cls(include, exclude, annotations.origin, tuple(plain))
+                plain = re.sub("^(Include|Exclude)($|: )", "", shape.name)
+                is_excluded = shape.name.lower().startswith(_EXCLUDING_CLASSES)
+                by_exclusion[is_excluded].append((shape.geometry, plain))
+        return cls.from_named(by_exclusion[False], by_exclusion[True], annotations.origin)
 
-    def named(self) -> list[tuple[shapely.Geometry, str]]:
+    @classmethod
+    def from_named(
+        cls, include: list[Named], exclude: list[Named], origin: Origin = "bounds"
+    ) -> "Region":
+        kept, left_out = (tuple(area for area, _ in named) for named in (include, exclude))
+        return cls(kept, left_out, origin, tuple(name for _, name in include + exclude))
+
+    def named(self) -> list[Named]:
         """What is included, then what is excluded, each with its class."""
         return list(zip_longest(self.include + self.exclude, self.names, fillvalue=""))
+
+    def by_role(self) -> tuple[list[Named], list[Named]]:
+        """Like `named`, with the included and the excluded apart."""
+        named = self.named()
+        return named[: len(self.include)], named[len(self.include) :]
+
+    @cached_property
+    def for_scoring(self) -> "Region":
+        """With every area that is classed as other than invasive tumour excluded."""
+        include, exclude = self.by_role()
+        tumour: list[Named] = []
+        other: list[Named] = []
+        for area, name in include:
+            (other if name.lower().startswith(_NOT_TUMOUR) else tumour).append((area, name))
+        return self.from_named(tumour, other + exclude, self.origin) if other else self
+
+    def joined(self, other: "Region") -> "Region":
+        """With another's outlines too. One that both have is kept once."""
+        include, exclude = (
+            list({(shapely.normalize(a).wkb, name): (a, name) for a, name in own + added}.values())
+            for own, added in zip(self.by_role(), other.by_role(), strict=True)
+        )
+        return self.from_named(include, exclude, self.origin)
 
     def placed(self, corner: tuple[int, int]) -> "Region":
         """On a slide whose scanned area starts at this (x, y) of the whole plane."""
@@ -88,7 +152,9 @@ class Region:
         )
         return Region(include, exclude, "bounds", self.names)
 
-    def to_geojson(self) -> dict[str, Any]:
+    @cached_property
+    def geojson(self) -> str:
+        """A FeatureCollection on one line. It is kept, as many outlines are slow to write."""
         features = []
         for index, (geometry, name) in enumerate(self.named()):
             role = "Include" if index < len(self.include) else "Exclude"
@@ -98,7 +164,11 @@ class Region:
                 {"type": "Feature", "geometry": mapping(geometry), "properties": properties}
             )
         about = {OUR_MEMBER: {"origin": self.origin}} if self.origin == "plane" else {}
-        return {"type": "FeatureCollection", **about, "features": features}
+        collection = {"type": "FeatureCollection", **about, "features": features}
+        return json.dumps(collection, separators=(",", ":"))
+
+    def to_geojson(self) -> dict[str, Any]:
+        return dict(json.loads(self.geojson))
 
     def on(self, bounds: Box) -> shapely.Geometry:
         """What counts of a slide with these bounds."""
@@ -117,29 +187,44 @@ class Region:
 
     @cached_property
     def _unions(self) -> tuple[shapely.Geometry, shapely.Geometry]:
-        unions = shapely.union_all(self.include), shapely.union_all(self.exclude)
+        unions = union_of(self.include), union_of(self.exclude)
         shapely.prepare(unions)
         return unions
 
 
 def read_region(path: str | Path, origin: Origin | None = None) -> Region:
-    """The outlines in QuPath's GeoJSON, or in ImageScope's or ASAP's XML."""
-    return _read(path, origin, ())
+    """Read the outlines in QuPath's GeoJSON, or in ImageScope's or ASAP's XML.
 
+    The region keeps each outline's class. `score` then leaves out those that are not tumour, such
+    as Stroma, exactly as it does when it is given the path.
 
-def read_tumour_region(path: str | Path, origin: Origin | None = None) -> Region:
-    """Like `read_region`, but what is classed as other than invasive tumour is left out."""
-    return _read(path, origin, NOT_TUMOUR)
+    Parameters
+    ----------
+    path
+        The file of annotations.
+    origin
+        Where its coordinates count from: `bounds`, the scanned area's corner, or `plane`, that of
+        the scanner's whole plane. The default is the one that its program uses.
 
-
-def _read(path: str | Path, origin: Origin | None, excluding: tuple[str, ...]) -> Region:
-    region = Region.of(read_annotations(path, origin), excluding)
-    if not (region.include or region.exclude):
+    Examples
+    --------
+    >>> len(read_region("tumour.geojson").include)
+    1
+    """
+    region = Region.of(read_annotations(path, origin))
+    if not region.has_outlines:
         raise RadhicalError(
             f"{path}: it outlines no area. Export annotations with closed shapes; "
             "cells are imported with --detections."
         )
     return region
+
+
+def as_region(given: Region | str | Path | dict[str, Any] | None) -> Region:
+    """From whatever a caller may hold: a region, a file, parsed GeoJSON, or nothing."""
+    if isinstance(given, str | Path):
+        return read_region(given)
+    return given if isinstance(given, Region) else Region.from_geojson(given or [])
 
 
 def rectangle(box: Box) -> shapely.Geometry:

@@ -1,6 +1,7 @@
 """A slide: a lazy pyramid of RGB images, and the size of its pixels."""
 
 import math
+import uuid
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,8 @@ from napari_radhical.errors import PixelSizeError, SlideError
 from napari_radhical.geometry import Box
 from napari_radhical.slides.images import HalvedImage, LazyImage, Rgb, StretchedImage, WholeImage
 from napari_radhical.slides.pixel_size import COARSEST_ANALYSABLE_MPP, SMALLEST_MPP
+from napari_radhical.slides.pyramids import rgb_pyramid
+from napari_radhical.slides.records import SlideRecord
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -32,7 +35,24 @@ def check_size(height: int, width: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Slide:
-    """Coordinates are pixels of level 0, the finest. `mpp` is their size in µm, if it is known."""
+    """A slide or image whose pixels are read only when they are needed. See `open_slide`.
+
+    Coordinates are pixels of level 0, the finest, from the top left corner.
+
+    Attributes
+    ----------
+    width, height : int
+        The size of level 0.
+    mpp : float or None
+        The size of a level-0 pixel in µm, if it is known.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> slide = Slide.from_array(np.full((300, 400, 3), 240, np.uint8), mpp=0.5)
+    >>> slide.width, slide.mpp
+    (400, 0.5)
+    """
 
     name: str
     levels: tuple[LazyImage, ...]
@@ -43,6 +63,9 @@ class Slide:
     has_gaps: bool = False  # whether pure white may stand for what was never scanned
     origin: tuple[int, int] = (0, 0)  # (x, y) of the scanned area on the scanner's whole plane
     note: str | None = None  # what is odd about the file, though it can be analysed
+    size_bytes: int | None = None
+    # Of its file when it was opened. An image in memory is like no other.
+    fingerprint: str = field(default_factory=lambda: uuid.uuid4().hex)
     _resampled: dict[float, LazyImage] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -72,6 +95,12 @@ class Slide:
     def source(self) -> str:
         """What to call the slide in a message."""
         return str(self.path or self.name)
+
+    @cached_property
+    def record(self) -> SlideRecord:
+        path = str(self.path.resolve()) if self.path else None
+        size = self.size_bytes, self.width, self.height
+        return SlideRecord(self.name, path, *size, self.mpp, self.fingerprint, self.origin)
 
     def info(self) -> dict[str, Any]:
         names = ("width", "height", "mpp", "downsamples", "format")
@@ -124,9 +153,7 @@ class Slide:
 
     def pyramid(self) -> "list[Array]":
         """Lazy dask arrays that halve in size, down to about a screenful."""
-        from napari_radhical.slides.pyramids import slide_pyramid
-
-        return slide_pyramid(self)
+        return rgb_pyramid(self.bounds, lambda step: self.at(step).read)
 
     def _resample(self, downsample: float) -> LazyImage:
         finer = [level for level in self.levels if max(self._steps(level)) <= downsample * 1.02]

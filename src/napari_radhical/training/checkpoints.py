@@ -1,6 +1,5 @@
 """The state of an unfinished training run, as safetensors."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from torch.optim import Optimizer
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import replacing
-from napari_radhical.training.recipe import Recipe
 
 FORMAT_VERSION = "1"
 
@@ -32,12 +30,6 @@ def save_checkpoint(
         scratch.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def _is_same_run(*runs: str) -> bool:
-    """By value, since a recipe that was stored without a field had that field's default."""
-    first, second = ((Recipe(**recipe), rest) for recipe, *rest in map(json.loads, runs))
-    return first == second
-
-
 def restore_checkpoint(path: Path, run: str, networks: nn.Module, optimiser: Optimizer) -> int:
     """The number of steps already taken by the run that `run` describes."""
     if not path.exists():
@@ -47,7 +39,7 @@ def restore_checkpoint(path: Path, run: str, networks: nn.Module, optimiser: Opt
             metadata = file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise RadhicalError(f"{path}: the checkpoint is damaged. Delete it to restart.") from error
-    if not _is_same_run(metadata.get("run", "[{}]"), run):
+    if metadata.get("run") != run:
         raise RadhicalError(
             f"{path}: this checkpoint is of a run with other data or settings. "
             "Repeat those to continue it, or choose another output."

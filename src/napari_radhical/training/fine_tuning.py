@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.corrections.edits import outlines_of
+from napari_radhical.corrections.edits import masks_of
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.networks.model import Model, load_model
@@ -46,9 +46,7 @@ class Gain(NamedTuple):
 def read_corrected_fields(folder: Path) -> list[AnnotatedImage]:
     result = open_result(folder)
     if (path := result.slide_path()) is None:
-        raise RadhicalError(
-            f"{folder}: its slide is no longer at {result.summary['slide']['path']}."
-        )
+        raise RadhicalError(f"{folder}: its slide is no longer at {result.inputs.slide.source}.")
     return corrected_fields(result, open_slide(path, result.mpp))
 
 
@@ -110,9 +108,7 @@ def _truth(result: Result, box: Box) -> tuple[NDArray[np.int64], NDArray[np.bool
             )
             known[shared.within(box)] |= shown.reshape(shared.shape)
             ids[shared.within(box)] = 0
-            outlines_of(list(edit.vouched)).paint(
-                ids, box, np.arange(len(edit.vouched)) + next_id, 1
-            )
+            masks_of(list(edit.vouched)).paint(ids, box, np.arange(len(edit.vouched)) + next_id, 1)
             next_id += len(edit.vouched)
         for x0, y0, length, width, angle_deg in edit.removed:
             place = int(y0) - box.top, int(x0) - box.left

@@ -135,7 +135,7 @@ def _card(name: str, fields: Sequence[AnnotatedImage], recipe: Recipe, start: Mo
     if start:
         record["from"] = {"name": start.card.name, **start.card.training}
         return start.card.changed(
-            format_version=FORMAT_VERSION, name=name, replaces=(), training=record, tuning={}
+            format_version=FORMAT_VERSION, name=name, training=record, tuning={}
         )
     card = Card(
         name=name,

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from napari_radhical.clinical.markers import Marker
+from napari_radhical.clinical.markers import ER, Marker
 from napari_radhical.networks.card import (
     MEMBRANE,
     DenseSpec,
@@ -31,13 +31,6 @@ MEMBRANE_NETWORK = DenseSpec(mpp=0.5, widths=(16, 32), encoder_convs=(2, 2), dec
 IHC_WHITE = 240  # A pale counterstain is easily lost under a warm cast; H&E is not.
 INTENSITY_NETWORK = IntensitySpec(mpp=0.5)
 PAPER_LEVELS = (*(PatchSpec(mpp=mpp) for mpp in (2.5, 1, 0.5)), PatchSpec(mpp=0.25, class_count=2))
-_RECEPTOR_CLASSES = ("background", "negative", "weak", "strong")
-LADDER_CLASSES: dict[Marker, tuple[str, ...]] = {
-    "er": _RECEPTOR_CLASSES,
-    "pr": _RECEPTOR_CLASSES,
-    "ki67": ("background", "negative", "positive"),
-    "her2": ("background", "nucleus", MEMBRANE),
-}
 Selection = Literal["edge-aware", "plain"]
 
 
@@ -63,17 +56,28 @@ class Recipe(Frozen):
     levels: tuple[LevelSpec, ...] = DEFAULT_LEVELS
 
 
+def ladder_classes(marker: Marker) -> tuple[str, ...]:
+    """The classes that the IHC paper's network tells apart for this marker."""
+    if marker.is_membranous:
+        return "background", "nucleus", MEMBRANE
+    return (
+        "background",
+        "negative",
+        *(("weak", "strong") if marker.grades_intensity else ("positive",)),
+    )
+
+
 def membrane_class(classes: tuple[str, ...]) -> int | None:
     return classes.index(MEMBRANE) if MEMBRANE in classes else None
 
 
-def recipe_for(method: Method, marker: Marker = "er") -> Recipe:
+def recipe_for(method: Method, marker: Marker = ER) -> Recipe:
     """With the published optimiser's settings. `marker` gives a LadderNet its classes."""
     if method == "default":
         return Recipe()
     if method == "paper":
         return Recipe(method=method, levels=PAPER_LEVELS, learning_rate=0.001, weight_decay=0.004)
-    ladder = LadderSpec(mpp=0.5, classes=LADDER_CLASSES[marker], plain=method == "unet")
+    ladder = LadderSpec(mpp=0.5, classes=ladder_classes(marker), plain=method == "unet")
     return Recipe(
         method=method,
         stain="ihc",

@@ -1,4 +1,4 @@
-"""Work off the GUI thread, where only the latest request counts."""
+"""Work off the GUI thread."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +10,18 @@ from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_radhical.errors import CancelledError, RadhicalError
 from napari_radhical.pipeline.control import Control, Progress
-from napari_radhical.plugin.io.reader import PLUGIN
+from napari_radhical.plugin.kinds import PLUGIN
 
 Answer = TypeVar("Answer")
 Post = Callable[[Callable[[], None]], None]
+Work = Callable[[Control, Post], Answer]
 
 
 class Background(QObject):
-    """Starting a task cancels the one before. A cancelled task's callbacks never run."""
+    """Runs one task at a time. A cancelled task's callbacks never run.
+
+    A task's `work` runs in a thread, and may post calls to the GUI thread, where `done` runs too.
+    """
 
     progressed = Signal(object)
     busy_changed = Signal(bool)
@@ -27,20 +31,21 @@ class Background(QObject):
     def __init__(self) -> None:
         super().__init__()
         self._thread = ThreadPoolExecutor(1, "radhical-gui")
-        self._control: Control | None = None
+        self._controls: list[Control] = []
         self._is_closed = False
         self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:
-        return self._control is not None
+        return bool(self._controls)
 
-    def start(
-        self,
-        work: Callable[[Control, Post], Answer],
-        done: Callable[[Answer], None] = lambda answer: None,
-    ) -> None:
-        """`work` runs in a thread and may post calls to the GUI thread, where `done` runs too."""
+    def start(self, work: Work[Answer], done: Callable[[Answer], None] = lambda _: None) -> None:
+        """For work of which only the latest request counts: it cancels the tasks before it."""
+        self._cancel_all()
+        self.enqueue(work, done)
+
+    def enqueue(self, work: Work[Answer], done: Callable[[Answer], None] = lambda _: None) -> None:
+        """For work of which every request counts: it waits for the tasks before it."""
 
         def post(call: Callable[[], None]) -> None:
             self._posted.emit(control, call)
@@ -51,41 +56,41 @@ class Background(QObject):
         def run() -> None:
             try:
                 control.check()
-                post(partial(self._finish, partial(done, work(control, post))))
+                post(partial(self._finish, control, partial(done, work(control, post))))
             except CancelledError:
                 pass
             except Exception as error:
-                post(partial(self._finish, partial(self._fail, error)))
+                post(partial(self._finish, control, partial(self._fail, error)))
 
         if self._is_closed:
             return
-        if self._control:
-            self._control.cancelled.set()
         unfinished = platformdirs.user_cache_path(PLUGIN) / "unfinished"
-        control = self._control = Control(report, unfinished_in=unfinished)
+        self._controls.append(control := Control(report, unfinished_in=unfinished))
         self.busy_changed.emit(True)
         self._thread.submit(run)
 
     def cancel(self) -> None:
-        if self._control:
-            self._control.cancelled.set()
-            self._finish(lambda: None)
+        if self._controls:
+            self._cancel_all()
+            self.busy_changed.emit(False)
 
     def close(self) -> None:
         """It calls nothing in Qt, whose objects may be gone by now."""
         self._is_closed = True
-        if self._control:
-            self._control.cancelled.set()
-        self._control = None
+        self._cancel_all()
         self._thread.shutdown(cancel_futures=True)
+
+    def _cancel_all(self) -> None:
+        while self._controls:
+            self._controls.pop().cancelled.set()
 
     def _deliver(self, control: Control, call: Callable[[], None]) -> None:
         if not control.cancelled.is_set():
             call()
 
-    def _finish(self, then: Callable[[], None]) -> None:
-        self._control = None
-        self.busy_changed.emit(False)
+    def _finish(self, control: Control, then: Callable[[], None]) -> None:
+        self._controls.remove(control)
+        self.busy_changed.emit(self.busy)
         then()
 
     def _fail(self, error: Exception) -> None:

@@ -98,8 +98,8 @@ class Brush(QObject):
         self._shown = state.result, window
         if has_moved:
             self._ids = np.zeros(1, np.int64)
-        if self._on_membranes and state.score:
-            labels = (state.score.images.membranes(window, 1) > 0).astype(np.int32)
+        if self._on_membranes and state.images:
+            labels = (state.images.membranes(window, 1) > 0).astype(np.int32)
         else:
             labels = self._numbered(state.result.labels(window))
         self._checked_out, mode = labels, self.layer.mode
@@ -135,7 +135,7 @@ class Brush(QObject):
             return
         if max(view.box.shape) > _LARGEST_VIEW_PX:
             self.layer.editable = False
-            self._workspace.message.emit("Zoom in to paint.")
+            self._workspace.say("Zoom in to paint.")
             return
         if (
             self._window is None
@@ -149,7 +149,7 @@ class Brush(QObject):
         else:
             was_off = not self.layer.editable
         if was_off:
-            self._workspace.message.emit("")
+            self._workspace.say("")
             self.layer.editable, self.layer.mode = True, "paint"
 
     def _pick_label(self, layer: Any, event: Any) -> None:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.palette import HOTSPOT
 from napari_radhical.ihc.scoring import Scoring
-from napari_radhical.plugin.io.reader import LayerData
+from napari_radhical.plugin.kinds import LayerData
 from napari_radhical.plugin.layers.slides import placement
 from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.state.workspace import Workspace
@@ -24,7 +24,7 @@ def heat_layer(heat: NDArray[np.float32], scoring: Scoring) -> LayerData:
 
 
 def show_hotspots(
-    workspace: Workspace, state: SlideState, spots: list[Hotspot], mpp: float
+    workspace: Workspace, state: SlideState, spots: tuple[Hotspot, ...], mpp: float
 ) -> None:
     """In place, since adding a layer would interrupt whatever the user is drawing."""
     if (layer := state.layers.get("hotspots")) is None:
@@ -39,7 +39,7 @@ def show_hotspots(
         layer.add_rectangles(
             corners, edge_width=side_px / 150, edge_color=HOTSPOT, face_color="transparent"
         )
-        texts = [f"{rank}: {100 * s.positive / s.cells:.0f}%" for rank, s in enumerate(spots, 1)]
+        texts = [f"{rank}: {s.percent:.0f}%" for rank, s in enumerate(spots, 1)]
         layer.text = {"string": texts, "color": HOTSPOT, "anchor": "upper_left", "size": 13}
         layer.text.translation = (side_px / 12, side_px / 50)  # Inside, for a spot at the edge.
     layer.selected_data, layer.editable = set(), False

@@ -38,7 +38,7 @@ class Live(QObject):
         self._painter = LivePainter(workspace)
         self._forget()
         self.background = Background()
-        self.background.failed.connect(workspace.message)
+        self.background.failed.connect(workspace.say)
         self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._settle.timeout.connect(self._compute)
         viewer = workspace.viewer
@@ -61,13 +61,17 @@ class Live(QObject):
         if options.keys() & {"show_overlay", "show_grades"}:
             self._settle.start()
 
+    def choose_level(self, level: int) -> None:
+        """Show this level's decisions from the next painting on."""
+        self.level, self.show_probabilities = level, False
+
     def shown_level(self) -> int | None:
         """The level chosen, or else the finest whose pixels show; never one not computed yet."""
         state, frame = self._workspace.current, self.frame
-        if state is None or frame is None:
+        if state is None or frame is None or (card := state.card) is None:
             return None
         screen_um = frame.downsample * (state.slide.mpp or 1)
-        gates = state.model.card.levels[:-1]
+        gates = card.levels[:-1]
         wide = sum(spec.mpp >= screen_um * _SMALLEST_SHOWN_SCREEN_PX for spec in gates)
         return min(max(wide - 1, 0) if self.level is None else self.level, len(frame.maps) - 1)
 
@@ -95,7 +99,7 @@ class Live(QObject):
 
     def _on_settings_changed(self) -> None:
         if state := self._workspace.current:
-            identity = (state.model, state.marker)
+            identity = (state.card, state.marker)
             if identity != self._identity:
                 self.background.cancel()
                 self._forget()
@@ -113,7 +117,7 @@ class Live(QObject):
 
     def _compute(self) -> None:
         state, view = self._workspace.current, self._workspace.view()
-        if state is None or view is None or state.obstacle() or not self._is_on:
+        if state is None or view is None or state.obstacle() or not (self._is_on and state.card):
             self.background.cancel()
             self.frame = None
             self._paint()

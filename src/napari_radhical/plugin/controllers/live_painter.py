@@ -52,13 +52,13 @@ class LivePainter:
         if not self._needs_paint(state, "overlay", *painted):
             return
         self._maps = maps
-        if frame is None or level is None:
+        if frame is None or level is None or (thresholds := state.thresholds) is None:
             rgba = _BLANKS["overlay"]
         elif probabilities:
             rgba = overlays.probabilities(frame.maps[level])
         else:
             level_count = len(Cascade.of(state.slide, state.model).levels)
-            rgba = overlays.decisions(maps, state.thresholds, level_count)
+            rgba = overlays.decisions(maps, thresholds, level_count)
         self._put(state, "overlay", frame, rgba)
 
     def nuclei(self, state: SlideState, frame: Frame | None, scoring: Scoring | None) -> None:
@@ -71,7 +71,7 @@ class LivePainter:
             labels = _BLANKS["preview"]
         elif scoring:
             labels = grade_table(scoring.grades).take(frame.ids)
-            if marker == "her2":
+            if scoring.marker.is_membranous:
                 rows = np.arange(len(scoring.grades))
                 draw_membranes(labels, frame.box, frame.downsample, scoring, rows)
         else:

@@ -1,7 +1,6 @@
-"""Keeps each slide's score in step with its marker, regions, stains and cut-offs."""
+"""Keeps each slide's score, and its layers, in step with what the score should be made from."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,42 +8,43 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.hotspots import Hotspot
-from napari_radhical.ihc.settings import ScoreSettings, Stains
+from napari_radhical.ihc.scoring import Scoring
+from napari_radhical.ihc.settings import Stains
 from napari_radhical.ihc.stains import estimate_stains
-from napari_radhical.pipeline.control import Control
-from napari_radhical.pipeline.detections import Detections
-from napari_radhical.pipeline.scoring import score_again
-from napari_radhical.plugin.controllers.background import Background, Post
+from napari_radhical.pipeline.analysing import analyse
+from napari_radhical.plugin.controllers.background import Background
 from napari_radhical.plugin.controllers.hotspots import heat_layer, show_hotspots
 from napari_radhical.plugin.controllers.regions import Regions
 from napari_radhical.plugin.layers.results import GradeImages
-from napari_radhical.plugin.state.slide import Score, ScoreInputs, SlideState
+from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.state.workspace import Workspace
 from napari_radhical.results.result import Result
+from napari_radhical.results.staleness import Staleness
 
-_SCORE_ROLES = ("classes", "grades", "membranes", "heat", "hotspots")
+_GRADE_ROLES = ("classes", "grades", "membranes")
+_SCORE_ROLES = (*_GRADE_ROLES, "heat", "hotspots")
 _SETTLE_MS = 200
 
 
 class Scorer(QObject):
     updated = Signal()
-    scored = Signal(object)  # state: a run has ended
+    scored = Signal(object)  # state: it shows a new score
 
     def __init__(self, workspace: Workspace, regions: Regions) -> None:
         super().__init__()
-        self._workspace, self._regions = workspace, regions
+        self._workspace = workspace
         self._queue: list[SlideState] = []  # The first is running.
         self.background, self._stains, self._spots = Background(), Background(), Background()
         for background in self.backgrounds:
-            background.failed.connect(workspace.message)
+            background.failed.connect(workspace.say)
         self.background.failed.connect(self._run_next)
         self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._settle.timeout.connect(self._catch_up)
+        workspace.opened.connect(self._on_opened)
         workspace.switched.connect(self._on_switched)
         workspace.settings_changed.connect(self._on_settings_changed)
         workspace.layer_lost.connect(self._on_layer_lost)
-        workspace.result_arrived.connect(self._on_result_opened)
-        regions.changed.connect(self._follow_inputs)
+        regions.changed.connect(self.follow_inputs)
 
     @property
     def backgrounds(self) -> tuple[Background, ...]:
@@ -58,28 +58,31 @@ class Scorer(QObject):
         return state in self._queue
 
     def set_marker(self, state: SlideState, marker: Marker | None) -> None:
-        if marker == state.marker:
-            return
-        self._forget(state)
-        state.marker, state.score = marker, None
-        self._workspace.drop_layers(state, _SCORE_ROLES)
-        if state.settings.model in ("he", "ihc"):
-            model = "ihc" if marker else "he"
-            if model != state.settings.model:
-                state.settings = state.settings.changed(model=model, thresholds=None)
-        self._workspace.settings_changed.emit()
-        self._on_switched()
+        if marker != state.marker:
+            if state.is_in_case:
+                state.leave_case()
+            self._discard_score(state)
+            self._workspace.set_marker(state, marker)
+            self._on_switched()
 
     def use_imported(self, state: SlideState, nuclei: Result) -> None:
-        self._forget(state)
-        state.imported, state.score = nuclei, None
-        self._workspace.drop_layers(state, _SCORE_ROLES)
+        """Score another program's nuclei in place of the model's."""
+        state.entry.imported = nuclei
+        self._discard_score(state)
         if state.marker:
             self.run(state)
+        self.updated.emit()
 
     def set_all_cells(self, state: SlideState, all_cells: bool) -> None:
-        state.all_cells = all_cells
-        self._follow_inputs(state)
+        state.entry.all_cells = all_cells
+        self.follow_inputs(state)
+
+    def follow_inputs(self, state: SlideState) -> None:
+        """Score again unasked, unless that would mean finding all of the nuclei anew."""
+        is_stale = state.score_staleness() is Staleness.GRADES
+        if state in self._workspace.states and (is_stale or state in self._queue):
+            self.run(state)
+        self.updated.emit()
 
     def run(self, state: SlideState) -> None:
         """Now, or after the slides that are waiting. Only tiles not computed yet are computed."""
@@ -88,47 +91,54 @@ class Scorer(QObject):
         if state is self._queue[0]:
             self._start(state)
 
-    def adopt(self, state: SlideState, result: Result) -> None:
-        """Show a result that was scored elsewhere with the state's present inputs."""
-        if state.settings.stains is None:
-            state.estimated_stains = result.stains
-        self._show(state, result, state.score_inputs())
-        self.scored.emit(state)
-        self.updated.emit()
-
     def cancel(self) -> None:
         self._queue.clear()
         self.background.cancel()
         self.updated.emit()
 
-    def _start(self, state: SlideState) -> None:
-        slide, marker = state.slide, state.marker
-        region, _, all_cells, classifier = state.score_inputs()
-        settings = state.settings
-        earlier, imported = state.score.result if state.score else None, state.imported
-        if earlier is not None and earlier.is_imported and imported is None:
-            earlier = None
+    def show(self, state: SlideState, result: Result) -> None:
+        """Make a result the slide's score."""
+        self._take(state, result)
+        self._put_layers(state)
+        self._workspace.reveal(state, "grades")
+        self.scored.emit(state)
+        self.updated.emit()
 
-        def work(control: Control, _: Post) -> Result:
-            assert marker
-            given = (
-                None if imported is None or earlier is not None else Detections.stored_in(imported)
-            )
-            return score_again(
-                earlier, slide, marker, region, all_cells, settings, control, None, given
-            )
+    def recolour(self, state: SlideState) -> None:
+        """After a change of cut-offs or corrections, which needs no run."""
+        if (score := state.score) is None or state.images is None:
+            return
+        state.images.show(score)
+        state.hotspots = None
+        for layer in (state.layers[role] for role in _GRADE_ROLES if role in state.layers):
+            if layer.data_level == len(layer.data) - 1:
+                layer.data = list(layer.data)  # napari keeps its own copy of the coarsest level.
+            else:
+                layer.refresh(thumbnail=False, extent=False)
+        self._settle.start()
+        self.updated.emit()
+
+    def _take(self, state: SlideState, result: Result) -> None:
+        state.entry.result = state.with_corrections(result)
+        if result.inputs.settings.stains is None:
+            state.estimated_stains = result.stains
+        assert state.score is not None
+        state.images, state.hotspots = GradeImages(state.score), None
+        self._settle.start()
+
+    def _start(self, state: SlideState) -> None:
+        slide, wanted = state.slide, state.inputs
+        earlier, imported = state.entry.result, state.entry.imported
 
         def done(result: Result) -> None:
             self._run_next()
             if result.mpp == state.slide.mpp:
-                used = result.stains
-                if settings.stains is None:
-                    state.estimated_stains = used
-                self._show(state, result, (region, used, all_cells, classifier))
-            self.scored.emit(state)
-            self.updated.emit()
+                self.show(state, result)
 
-        self.background.start(work, self._workspace.reported(done))
+        self.background.start(
+            lambda control, _: analyse(slide, wanted, control, None, earlier, imported),
+            self._workspace.reported(done),
+        )
         self.updated.emit()
 
     def _run_next(self, *_: object) -> None:
@@ -144,75 +154,54 @@ class Scorer(QObject):
             self.background.cancel()
             self._run_next()
 
-    def _show(self, state: SlideState, result: Result, inputs: ScoreInputs) -> None:
-        result = state.with_corrections(result)
-        assert result.scoring
-        scoring = result.scoring.with_cutoffs(state.settings.cutoffs)
-        state.score = Score(result, scoring, GradeImages(result, scoring), inputs)
-        self._put_layers(state)
-        self._workspace.reveal(state, "grades")
-        self._settle.start()
+    def _discard_score(self, state: SlideState) -> None:
+        self._forget(state)
+        state.entry.result = state.images = None
+        self._workspace.drop_layers(state, _SCORE_ROLES)
 
     def _put_layers(self, state: SlideState) -> None:
-        assert state.score
-        for role, layer_data in state.score.images.layers().items():
+        for role, layer_data in state.images.layers().items() if state.images else ():
             self._workspace.put_layer(state, role, layer_data)
 
-    def _follow_inputs(self, state: SlideState) -> None:
-        score = state.score
-        is_stale = score and state.is_current(score.result) and not state.score_is_current()
-        if state in self._workspace.states and (is_stale or state in self._queue):
-            self.run(state)
-        self.updated.emit()
+    def _on_opened(self, state: SlideState) -> None:
+        if state.entry.result is not None:
+            self._take(state, state.entry.result)
+            # Later, since a reader's other layers are still to come.
+            QTimer.singleShot(0, self._catch_up)
+            self.scored.emit(state)
 
     def _on_settings_changed(self) -> None:
-        state = self._workspace.current
-        if state and (score := state.score):
-            if score.scoring.cutoffs != state.settings.cutoffs:
-                self.regrade(state)
-            if score.inputs[1::2] != (state.stains, state.settings.classifier):
-                self._follow_inputs(state)
+        if state := self._workspace.current:
+            if state.images and state.images.result is not state.score:
+                self.recolour(state)
+            if state.score_staleness() is Staleness.GRADES:
+                self.follow_inputs(state)
         self.updated.emit()
-
-    def regrade(self, state: SlideState) -> None:
-        """Recolour and recount under the cut-offs and corrections, with no network run."""
-        score = state.score
-        assert score
-        assert score.result.scoring
-        score.scoring = score.result.scoring.with_cutoffs(state.settings.cutoffs)
-        score.images.regrade(score.result, score.scoring)
-        score.hotspots = None
-        for layer in (
-            state.layers[r] for r in ("classes", "grades", "membranes") if r in state.layers
-        ):
-            if layer.data_level == len(layer.data) - 1:
-                layer.data = list(layer.data)  # napari keeps its own copy of the coarsest level.
-            else:
-                layer.refresh(thumbnail=False, extent=False)
-        self._settle.start()
 
     def _catch_up(self) -> None:
         """What is too slow to follow a slider."""
         state = self._workspace.current
-        if state is None or state.score is None or state.score.hotspots is not None:
+        if state is None or state.hotspots is not None or (scoring := state.scoring) is None:
             return
         self._put_layers(state)
-        scoring = state.score.scoring
-        if scoring.marker == "ki67":
+        if scoring.marker.has_hotspots:
             self._spots.start(
-                lambda control, post: (scoring.density.heat_map(), scoring.density.hotspots()),
+                lambda control, post: (scoring.density.heat_map(), scoring.hotspots),
                 partial(self._show_hotspots, state, scoring),
             )
         else:
-            state.score.hotspots = []
+            state.hotspots = ()
 
     def _show_hotspots(
-        self, state: SlideState, scoring: Any, found: tuple[NDArray[np.float32], list[Hotspot]]
+        self,
+        state: SlideState,
+        scoring: Scoring,
+        found: tuple[NDArray[np.float32], tuple[Hotspot, ...]],
     ) -> None:
-        if state in self._workspace.states and state.score and state.score.scoring is scoring:
-            heat, state.score.hotspots = found
+        if state in self._workspace.states and state.scoring is scoring:
+            heat, state.hotspots = found
             self._workspace.put_layer(state, "heat", heat_layer(heat, scoring))
-            show_hotspots(self._workspace, state, state.score.hotspots, scoring.mpp)
+            show_hotspots(self._workspace, state, state.hotspots, scoring.mpp)
             self.updated.emit()
 
     def _on_switched(self) -> None:
@@ -222,28 +211,10 @@ class Scorer(QObject):
 
             def done(stains: Stains) -> None:
                 if slide is state.slide:
-                    state.estimated_stains = stains
-                    self._workspace.settings_changed.emit()
+                    self._workspace.set_estimated_stains(state, stains)
 
             self._stains.start(lambda control, post: estimate_stains(slide), done)
         self._settle.start()
-
-    def _on_result_opened(self, state: SlideState, result: Result) -> None:
-        summary = result.summary
-        if "marker" in summary and state.score is None:
-            state.marker, state.all_cells = summary["marker"], summary["all_cells"]
-            self._workspace.restore_settings(state, ScoreSettings(**summary["settings"]))
-            if state.settings.stains is None:
-                state.estimated_stains = result.stains
-            self._regions.add(state, result.region)
-            result = state.with_corrections(result)
-            assert result.scoring
-            images = GradeImages(result, result.scoring)
-            state.score = Score(result, result.scoring, images, state.score_inputs())
-            # Later, since the reader's other layers are still to come.
-            QTimer.singleShot(0, self._catch_up)
-            self._workspace.switched.emit()
-            self.scored.emit(state)
 
     def _on_layer_lost(self, state: SlideState, role: str) -> None:
         if role == "slide":

@@ -2,10 +2,9 @@
 
 from functools import partial
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_radhical.ihc.settings import ScoreSettings
-from napari_radhical.pipeline.segmenting import segment
+from napari_radhical.pipeline.api import segment
 from napari_radhical.plugin.controllers.background import Background
 from napari_radhical.plugin.layers.results import nuclei_layer
 from napari_radhical.plugin.state.slide import SlideState
@@ -24,9 +23,9 @@ class Segmenter(QObject):
         self._workspace = workspace
         self._running: SlideState | None = None
         self.background = Background()
-        self.background.failed.connect(workspace.message)
+        self.background.failed.connect(workspace.say)
         workspace.layer_lost.connect(self._on_layer_lost)
-        workspace.result_arrived.connect(self._on_result_opened)
+        workspace.opened.connect(self._on_opened)
 
     def run(self, state: SlideState, region: Region) -> None:
         slide, settings = state.slide, state.settings.for_nuclei()
@@ -43,16 +42,19 @@ class Segmenter(QObject):
 
     def _finish(self, state: SlideState, result: Result) -> None:
         if result.mpp == state.slide.mpp:
-            state.imported = None
+            state.entry.imported = None
             self.show(state, state.with_corrections(result))
             self._workspace.reveal(state, "nuclei")
 
-    def _on_result_opened(self, state: SlideState, result: Result) -> None:
-        state.imported = result if result.is_imported else state.imported
-        if "marker" not in result.summary:
-            state.segmentation = state.with_corrections(result)
-            self._workspace.restore_settings(state, ScoreSettings(**result.summary["settings"]))
-            self.updated.emit()
+    def _on_opened(self, state: SlideState) -> None:
+        if state.segmentation is not None:
+            state.segmentation = state.with_corrections(state.segmentation)
+            # Later, since the reader's layer of nuclei is still to come.
+            QTimer.singleShot(0, partial(self._show_again, state))
+
+    def _show_again(self, state: SlideState) -> None:
+        if state in self._workspace.states and state.segmentation is not None:
+            self.show(state, state.segmentation)
 
     def _on_layer_lost(self, state: SlideState, role: str) -> None:
         if role == "slide" and state is self._running:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.corrections.edits import Edit
 from napari_radhical.editing.editor import Editor
 from napari_radhical.errors import RadhicalError
@@ -60,7 +61,7 @@ class Tools(QObject):
         state = self._workspace.current
         if name != "look" and (state is None or state.result is None):
             return "Find or score nuclei first."
-        if state and name == "membrane" and state.marker != "her2":
+        if state and name == "membrane" and not (state.marker and state.marker.is_membranous):
             return "Score the slide as HER2 first."
         is_unscored = state and TOOLS[name].needs_marker and not state.marker
         return "Score the slide in the IHC panel first." if is_unscored else None
@@ -86,6 +87,13 @@ class Tools(QObject):
                 self._workspace.viewer.layers.selection.active = state.layers["slide"]
         self.changed.emit()
 
+    def grade_for(self, marker: Marker | None) -> str:
+        """What Set grade gives: the chosen grade if the marker has it, or "" for as measured."""
+        return self.grade if marker and self.grade in marker.grades else ""
+
+    def set_grade(self, grade: str) -> None:
+        self.grade = grade
+
     def click(self, x: float, y: float) -> None:
         def make(editor: Editor) -> Edit | None:
             if self.name == "add":
@@ -99,7 +107,7 @@ class Tools(QObject):
             if first and (other := editor.row_at(*first)) is not None:
                 return editor.merge(other, row)
             self._first_to_merge = x, y
-            self._workspace.message.emit("Now click the nucleus to merge it with.")
+            self._workspace.say("Now click the nucleus to merge it with.")
             return None
 
         self._corrector.apply(make)
@@ -117,7 +125,7 @@ class Tools(QObject):
             excluded = editor.result.nuclei.marks("excluded").get("yes", ())
             return editor.mark(rows, "excluded", "" if set(rows) <= set(excluded) else "yes")
         if self.name == "grade":
-            return editor.mark(rows, "grade", self.grade)
+            return editor.mark(rows, "grade", self.grade_for(editor.result.inputs.marker))
         return editor.mark(rows, "tumour", "yes" if self.name == "tumour" else "no")
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:

@@ -6,7 +6,7 @@ import napari
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.palette import INCLUDED, NUCLEUS
-from napari_radhical.plugin.io.reader import NO_LAYERS, LayerData
+from napari_radhical.plugin.kinds import NO_LAYERS, LayerData
 from napari_radhical.plugin.layers.shapes import as_vertices
 from napari_radhical.plugin.layers.slides import HANDLE_KEY
 from napari_radhical.slides.annotations import read_annotations

@@ -4,7 +4,7 @@ import platformdirs
 
 from napari_radhical.cases.sample import sample_case
 from napari_radhical.plugin.io.cases import case_layers
-from napari_radhical.plugin.io.reader import PLUGIN, LayerData
+from napari_radhical.plugin.kinds import PLUGIN, LayerData
 from napari_radhical.plugin.layers.slides import slide_layer
 from napari_radhical.slides.synthetic import draw_tissue
 

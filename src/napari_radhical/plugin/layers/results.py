@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_radhical.clinical.markers import ER
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED, ridge_steps
 from napari_radhical.ihc.membranes import membrane_lines
 from napari_radhical.ihc.scoring import NOT_COUNTED, Scoring
-from napari_radhical.plugin.io.reader import LayerData
+from napari_radhical.plugin.kinds import LayerData, is_result
 from napari_radhical.plugin.layers.palette import grade_colormap
 from napari_radhical.plugin.layers.slides import HANDLE_KEY, Handle, placement, slide_layer
 from napari_radhical.results.result import Result, open_result
@@ -28,15 +29,16 @@ def grade_table(grades: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 class GradeImages:
-    """Label images of grades. `regrade` recolours them from cached ids."""
+    """Label images of a score's grades, coloured from cached images of ids."""
 
-    def __init__(self, result: Result, scoring: Scoring) -> None:
-        self.regrade(result, scoring)
+    def __init__(self, result: Result) -> None:
+        self.show(result)
 
-    def regrade(self, result: Result, scoring: Scoring) -> None:
-        """The result may have other corrections, but the model's nuclei are the same."""
-        self.result = result
-        self._scoring, self._table = scoring, grade_table(scoring.grades)
+    def show(self, result: Result) -> None:
+        """The result may have other cut-offs or corrections, but the same store."""
+        assert result.scoring
+        self.result, self._scoring = result, result.scoring
+        self._table = grade_table(result.scoring.grades)
 
     def nuclei(self, box: Box, downsample: int) -> NDArray[np.uint8]:
         labels = self._table.take(self.result.store.ids(box, downsample, self.result.mpp))
@@ -55,31 +57,27 @@ class GradeImages:
         cells, is_counted = self.result.nuclei, self._table[1:] > 0
         table = np.append([0], cells.get("network_class", 1) * is_counted).astype(np.uint8)
         labels = table.take(cells.ids(box, downsample))
-        if self._scoring.marker == "her2":
+        if self._scoring.marker.is_membranous:
             labels[(self.membranes(box, downsample) > 0) & (labels == 0)] = 2
         return labels
 
-    def graded(self) -> Result:
-        """As it is shown, under the present cut-offs."""
-        result, scoring = self.result, self._scoring
-        return result.scored(
-            scoring.marker, result.stains, scoring.cutoffs, result.summary["all_cells"]
-        )
+    def _shown(self) -> Result:
+        return self.result
 
     def layers(self) -> dict[str, LayerData]:
         marker = self._scoring.marker
         images = {"grades": ("Cells by grade", self.nuclei)}
-        if marker == "her2":
+        if marker.is_membranous:
             images["membranes"] = ("Membranes", self.membranes)
         layers = {
-            role: _labels(self.result, read, self.graded, name, colormap=grade_colormap(marker))
+            role: _labels(self.result, read, self._shown, name, colormap=grade_colormap(marker))
             for role, (name, read) in images.items()
         }
-        if names := self.result.summary.get("network_classes", [])[1:]:
+        if names := (self.result.provenance.network_classes or ())[1:]:
             title = f"Classes: {', '.join(f'{n} {name}' for n, name in enumerate(names, 1))}"
-            style = {"colormap": grade_colormap("er"), "visible": False}
+            style = {"colormap": grade_colormap(ER), "visible": False}
             return {
-                "classes": _labels(self.result, self.classes, self.graded, title, **style),
+                "classes": _labels(self.result, self.classes, self._shown, title, **style),
                 **layers,
             }
         return layers
@@ -101,7 +99,7 @@ def draw_membranes(
 
 def nuclei_layer(result: Result) -> LayerData:
     """Faint enough for a corrector to see the chromatin under it."""
-    return _labels(result, result.labels, result.refreshed, "Nuclei", opacity=0.5)
+    return _labels(result, result.labels, lambda: result, "Nuclei", opacity=0.5)
 
 
 def _labels(result: Result, read: Any, source: Any, name: str, **options: Any) -> LayerData:
@@ -110,18 +108,17 @@ def _labels(result: Result, read: Any, source: Any, name: str, **options: Any) -
     return levels, options | placement(result.mpp), "labels"
 
 
-def stored_result_layers(path: Path) -> list[LayerData]:
-    """The slide, if it is still where the result remembers it, under the result's cells."""
+def layers_at(path: Path, mpp: float | None = None) -> list[LayerData]:
+    """A slide; or a stored result's cells, over its slide if that can still be found."""
+    if not is_result(path):
+        return [slide_layer(open_slide(path, mpp))]
     result = open_result(path)
-    if result.scoring:
-        layers = GradeImages(result, result.scoring).layers()
-    else:
-        layers = {"nuclei": nuclei_layer(result)}
+    layers = GradeImages(result).layers() if result.scoring else {"nuclei": nuclei_layer(result)}
     if (slide_path := result.slide_path()) is None:
         for _, options, _ in layers.values():
-            options["name"] += f" (slide {result.summary['slide']['name']} not found)"
+            options["name"] += f" (slide {result.inputs.slide.name} not found)"
         return list(layers.values())
     slide = open_slide(slide_path, result.mpp)
     for role, (_, options, _) in layers.items():
-        options["metadata"] = {HANDLE_KEY: Handle(slide, role, result)}
-    return [slide_layer(slide), *layers.values()]
+        options["metadata"] = {HANDLE_KEY: Handle(slide, role)}
+    return [slide_layer(slide, result.with_slide(slide.record)), *layers.values()]

@@ -1,13 +1,16 @@
 """A slide as a napari layer, and where other layers go to lie on it."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from napari_radhical.geometry import Box
-from napari_radhical.plugin.io.reader import LayerData
+from napari_radhical.plugin.kinds import LayerData
+from napari_radhical.slides.images import Rgb
 from napari_radhical.slides.overview import GrowingOverview
-from napari_radhical.slides.pyramids import slide_pyramid
+from napari_radhical.slides.pyramids import rgb_pyramid
 from napari_radhical.slides.slide import Slide
 
 if TYPE_CHECKING:
@@ -41,9 +44,16 @@ def placement(mpp: float | None, downsample: float = 1, box: Box | None = None) 
     }
 
 
-def slide_layer(slide: Slide) -> LayerData:
+def slide_layer(slide: Slide, result: "Result | None" = None) -> LayerData:
+    """`result` is a stored one that the slide is being opened for."""
     overview = GrowingOverview(slide) if GrowingOverview.is_needed(slide) else None
-    levels, handle = slide_pyramid(slide, overview), Handle(slide)
+
+    def reader_at(step: int) -> Callable[[Box], Rgb]:
+        if overview and step >= overview.downsample:
+            return partial(overview.read, downsample=step)
+        return slide.at(step).read
+
+    levels, handle = rgb_pyramid(slide.bounds, reader_at), Handle(slide, "slide", result)
     if overview:
         _redraw_while(overview.thread, handle)
     options = {

@@ -1,6 +1,5 @@
 """The Cascade panel: see how nuclei are found, tune it, and run it."""
 
-from functools import partial
 from typing import Any, get_args
 
 from napari_radhical.cascade.levels import Cascade
@@ -58,7 +57,7 @@ class CascadePanel(Panel):
         )
         self.zoom_hint = Text()
         self.preset = Choice(
-            "Fast looks closer at fewer pixels; thorough at more.", self._pick_preset
+            "Fast looks closer at fewer pixels; thorough at more.", guarded(self._pick_preset)
         )
         self.reset_button = button(
             "Reset",
@@ -66,7 +65,7 @@ class CascadePanel(Panel):
             lambda: self.workspace.change_settings(thresholds=None),
         )
         self.levels = LevelSliders(context)
-        self.auto_tune = AutoTuneBox(context, partial(setattr, self.levels, "curves"))
+        self.auto_tune = AutoTuneBox(context, self.levels.show_curves)
         self.estimate = Text()
         self.region_box = RegionBox(context, "Include")
         self.run_buttons = {
@@ -125,8 +124,8 @@ class CascadePanel(Panel):
     def _run(self, scope: str) -> None:
         state, view = self.workspace.current, self.workspace.view()
         assert state
-        region = state.region() if scope == "regions" else Region()
-        if scope == "regions" and not (region.include or region.exclude):
+        region = state.region if scope == "regions" else Region()
+        if scope == "regions" and not region.has_outlines:
             raise RadhicalError("No region is drawn yet. Press Draw, and drag around an area.")
         if scope == "view":
             if view is None:
@@ -136,7 +135,7 @@ class CascadePanel(Panel):
 
     def _refresh(self, *_: object) -> None:
         state, live = self.workspace.current, self.context.live
-        ready = state if state and not state.obstacle() else None
+        ready = state if state and state.card and not state.obstacle() else None
         allow(self._analysis, state.obstacle() if state else "Open a slide first.")
         mpps = [level.mpp for level in Cascade.of(ready.slide, ready.model).levels] if ready else []
         self.auto_tune.refresh()
@@ -166,7 +165,9 @@ class CascadePanel(Panel):
         settings = state.settings
         self.model.refresh()
         presets = [(name.capitalize(), name) for name in get_args(Preset)]
-        is_own = state.thresholds != state.model.card.presets[settings.preset]
+        is_own = (card := state.card) is not None and state.thresholds != card.presets[
+            settings.preset
+        ]
         self.preset.offer(
             presets + [("Your own", None)] * is_own, None if is_own else settings.preset
         )
@@ -177,8 +178,8 @@ def _outcome_text(state: SlideState | None) -> str:
     if state is None or state.segmentation is None:
         return ""
     result = state.segmentation
-    where = "the chosen area" if result.summary["region"] else "the whole slide"
-    stale = "" if state.is_current(result) else " Out of date: run again."
+    where = "the chosen area" if result.region.has_outlines else "the whole slide"
+    stale = "" if state.segmentation_is_current() else " Out of date: run again."
     unread = f" {unread_text(result.unread_mm2)}" if result.unread else ""
-    how = "imported" if result.is_imported else f"{result.summary['seconds']:.1f} s"
+    how = "imported" if result.is_imported else f"{result.summary.seconds:.1f} s"
     return f"{len(result):,} nuclei in {where}, {how}.{unread}{stale}"

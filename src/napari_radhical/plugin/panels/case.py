@@ -1,19 +1,19 @@
 """The Case panel: one patient's four markers, and the subtype that they give."""
 
+import html
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QEvent, QObject, QSignalBlocker, QTimer, QUrl
-from qtpy.QtGui import QDesktopServices
+from qtpy.QtCore import QEvent, QObject, QSignalBlocker, QTimer
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QMessageBox, QPlainTextEdit
 
 from napari_radhical.cases.case import Case
 from napari_radhical.cases.storage import CASE_FILE, open_case
 from napari_radhical.cases.suggesting import suggest_markers
-from napari_radhical.clinical.markers import MARKER_NAMES
+from napari_radhical.clinical.markers import MARKERS
 from napari_radhical.clinical.subtypes import RULE_NAMES
 from napari_radhical.errors import RadhicalError
-from napari_radhical.plugin.io.reader import is_case
+from napari_radhical.plugin.kinds import is_case
 from napari_radhical.plugin.panels.base import Panel
 from napari_radhical.plugin.widgets.basics import (
     HEADLINE_STYLE,
@@ -28,6 +28,7 @@ from napari_radhical.plugin.widgets.basics import (
     caption,
     row,
 )
+from napari_radhical.plugin.widgets.draft_box import DraftBox
 from napari_radhical.plugin.widgets.file_sorter import FileSorter
 from napari_radhical.plugin.widgets.marker_card import MarkerCard
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
@@ -46,12 +47,12 @@ class CasePanel(Panel):
         self.setAcceptDrops(True)
         self.name = QLineEdit(placeholderText="Name of the case")
         self.name.textEdited.connect(lambda text: self._set(name=text))
-        self.new_button = button(
-            "New", "Start another case.", guarded(lambda: self._replace(Case()))
-        )
+        self.new_button = button("New", "Start another case.", guarded(lambda: cases.open(Case())))
         self.open_button = button("Open…", "A saved case.json.", guarded(self._open))
         self.save_button = button(
-            "Save", "Keep the case and its results in a folder.", guarded(self._save)
+            "Save as…",
+            "Give the case a folder, in which it is then saved as you go.",
+            guarded(self._save),
         )
         self.add_button = button(
             "1. Add files…", "Or drop files or a folder on this panel.", guarded(self._add)
@@ -62,12 +63,12 @@ class CasePanel(Panel):
         self.export_button = button(
             "3. Report…", "Write the report as PDF, HTML and JSON.", guarded(self._export)
         )
-        self._report = QUrl()
         self.print_button = button(
             "Open the report to print it",
-            "In your PDF reader.",
-            lambda: QDesktopServices.openUrl(self._report),
+            "In your PDF reader, as the case stands now.",
+            guarded(self.context.reporter.open),
         )
+        self.draft_box = DraftBox(self.context)
         self.sorter = FileSorter(guarded(cases.add))
         self.mpp = MppBox(cases.share_mpp)
         self._mpp_row = row(
@@ -82,7 +83,7 @@ class CasePanel(Panel):
             "Otherwise outline each image's tumour in the IHC panel.",
             cases.set_all_cells,
         )
-        self.cards = {marker: MarkerCard(self.context, marker) for marker in MARKER_NAMES}
+        self.cards = {marker.key: MarkerCard(self.context, marker) for marker in MARKERS}
         self.ish = Choice(
             "HER2 in situ hybridisation. It settles a 2+.", lambda ish: self._set(ish=ish)
         )
@@ -95,11 +96,10 @@ class CasePanel(Panel):
         self.subtype, self.reason = Text(style=HEADLINE_STYLE), Text()
         self.stale, self.flags = Text(style=WARNING_STYLE), Text(style=WARNING_STYLE)
         self.hint = Text(style="font-style: italic;")
-        self._writer = self.context.new_background()
-        self._writer.failed.connect(self.message.say)
         self.lay_out(
             row(self.name, self.new_button, self.open_button, self.save_button),
             row(self.add_button, self.run_button, self.export_button),
+            self.draft_box,
             self.sorter,
             self._mpp_row,
             self.flags,
@@ -121,14 +121,14 @@ class CasePanel(Panel):
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self._refresh)
         cases.updated.connect(self._soon.start)
-        self.print_button.hide()
-        cases.background.busy_changed.connect(self._refresh)
+        for background in (cases.background, self.context.reporter.background):
+            background.busy_changed.connect(lambda _: self._soon.start())
         self.context.window.installEventFilter(self)
         self._refresh()
 
     def offer_files(self, paths: list[Path]) -> None:
         if len(paths) == 1 and is_case(paths[0]):
-            self._replace(open_case(paths[0]))
+            self._open_saved(paths[0])
             return
         suggestions = suggest_markers(paths)
         if not 0 < len(suggestions) <= _MOST_FILES:
@@ -145,46 +145,41 @@ class CasePanel(Panel):
         self.workspace.guarded(self.offer_files)(paths)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:  # noqa: N802
-        """The user's closing of the window must not lose an unsaved case."""
-        if event.type() == QEvent.Type.Close and event.spontaneous() and not self._may_discard():
+        """The case is saved as the window closes. The user is asked only if that fails."""
+        if event.type() == QEvent.Type.Close and event.spontaneous() and not self._may_close():
             event.ignore()
             return True
         return False
 
-    def _may_discard(self) -> bool:
-        if not self._cases.has_unsaved_work:
-            return True
-        buttons = QMessageBox.StandardButton
-        answer = QMessageBox.question(
-            self,
-            "Unsaved case",
-            "Save this case first?",
-            buttons.Save | buttons.Discard | buttons.Cancel,
-        )
-        if answer == buttons.Save:
-            self.workspace.guarded(self._save)()
-        return bool(answer == buttons.Discard or not self._cases.has_unsaved_work)
-
-    def _replace(self, case: Case) -> bool:
-        if is_allowed := self._may_discard():
-            self._cases.open(case)
-            self.print_button.hide()
-        return is_allowed
+    def _may_close(self) -> bool:
+        if focused := self.focusWidget():
+            focused.clearFocus()  # A value that is still being typed is taken too.
+        try:
+            self._cases.saver.flush()
+        except RadhicalError as error:
+            question = f"<qt>{html.escape(str(error))}<p>Close all the same, and lose the changes?"
+            answer = QMessageBox.question(self, "The case cannot be saved", question)
+            return bool(answer == QMessageBox.StandardButton.Yes)
+        return True
 
     def take(self, case: Case) -> None:
         """Show a case from outside the panel, and score it if it is new."""
         self.parent().raise_()
-        if self._replace(case) and case.folder is None:
+        self._cases.open(case)
+        if case.folder is None:
             self._cases.run()
 
     def _open(self) -> None:
         if path := ask_for_file(self, "Open a case", f"Cases ({CASE_FILE})"):
-            self._replace(open_case(path))
+            self._open_saved(path)
+
+    def _open_saved(self, path: Path) -> None:
+        self._cases.saver.flush()  # It may be the very case that is open.
+        self._cases.open(open_case(path))
 
     def _save(self) -> None:
-        if folder := self._cases.case.folder or ask_for_folder(self, "A folder for this case"):
-            self._cases.save(folder)
-            self.message.say(f"Saved in {folder}")
+        if folder := ask_for_folder(self, "A folder for this case"):
+            self._cases.save_as(folder)
 
     def _add(self) -> None:
         if names := QFileDialog.getOpenFileNames(self, "Add files", "", SLIDE_FILTER)[0]:
@@ -192,32 +187,24 @@ class CasePanel(Panel):
 
     def _export(self) -> None:
         if folder := ask_for_folder(self, "Write the report in"):
-            case = self._cases.case.snapshot()
-
-            def write(*_: object) -> None:
-                from napari_radhical.report.files import write_report  # It loads matplotlib.
-
-                write_report(case, folder)
-
-            self._writer.start(write, lambda _: self._offer_report(folder))
-
-    def _offer_report(self, folder: Path) -> None:
-        self._report = QUrl.fromLocalFile(str(folder.absolute() / "report.pdf"))
-        self.message.say(f"The report is in {folder}")
-        self.print_button.show()
+            self.context.reporter.write(folder)
 
     def _set(self, **fields: object) -> None:
-        for name, value in fields.items():
-            setattr(self._cases.case, name, value)
-        self._soon.start()
+        self._cases.edit(self._cases.case, **fields)
 
     def _refresh(self, *_: object) -> None:
         cases, case = self._cases, self._cases.case
         report, images = Report.of(case), [image for _, image in case.images()]
-        outdated, lacks_mpp = case.outdated(), bool(cases.without_mpp())
-        waiting = [image for _, image in outdated if not image.error]
-        for marker, card in self.cards.items():
-            card.refresh(report.sections[marker])
+        outdated = [
+            i for s in report.sections.values() for i, result in s.results if result is None
+        ]
+        waiting, lacks_mpp = (
+            [image for image in outdated if not image.error],
+            bool(cases.without_mpp()),
+        )
+        for marker, section in report.sections.items():
+            self.cards[marker.key].refresh(section)
+        self.draft_box.refresh()
         if self.name.text() != case.name:
             self.name.setText(case.name)
         if self.comment.toPlainText() != case.comment:
@@ -236,10 +223,12 @@ class CasePanel(Panel):
         has_values = any(
             section.finding.source or section.finding.pooled for section in report.sections.values()
         )
-        allow(self.export_button, None if has_values and not waiting else "Score the images first.")
+        for report_button in (self.export_button, self.print_button):
+            allow(report_button, None if has_values and not waiting else "Score the images first.")
+        self.print_button.setVisible(self.context.reporter.folder is not None)
         advice = "Scoring…" if is_busy else no_mpp or f"{len(waiting)} to score. Press Score all."
         self.stale.say(advice if waiting else "" if images else "Add or drop the patient's slides.")
-        is_unoutlined = any(not (image.region or image.all_cells) for image in images)
+        is_unoutlined = any(not (image.region.include or image.all_cells) for image in images)
         self.hint.say("Click a picture, then outline its tumour in the IHC panel." * is_unoutlined)
         is_told = has_values and not waiting
         self.subtype.say(report.decision.headline if is_told else "")

@@ -6,7 +6,6 @@ from typing import Any
 
 from qtpy.QtWidgets import QFileDialog, QGridLayout, QPushButton, QWidget
 
-from napari_radhical.clinical.assessment import CLASSES
 from napari_radhical.editing.uncertainty import next_doubtful
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
@@ -67,7 +66,7 @@ class CorrectPanel(Panel):
             "Shift-L", lambda _: tools.choose(tools.name, not tools.with_lasso), overwrite=True
         )
         layout.addWidget(self.lasso, *divmod(len(TOOLS), 2))
-        self.grade = Choice("The grade that Set grade gives.", partial(setattr, tools, "grade"))
+        self.grade = Choice("The grade that Set grade gives.", tools.set_grade)
         self._grade_row = row(basics.caption("Grade"), self.grade)
         self.undo_button = self._action(
             "Undo", "Control-Z", "Anywhere on the slide.", corrector.undo
@@ -113,7 +112,7 @@ class CorrectPanel(Panel):
             self.fine_tune,
         )
         self.result_buttons = ResultButtons(
-            self.context, lambda s: s.graded_result() if s.marker else s.found_nuclei()
+            self.context, lambda s: s.current_score() if s.marker else s.found_nuclei()
         )
         self.lay_out(self.status, self.summary, self._controls, footer=(self.result_buttons,))
         context = self.context
@@ -140,11 +139,10 @@ class CorrectPanel(Panel):
         if name != "look" and self.context.tools.name == name:
             self.context.live.show(show_overlay=False, show_grades=False)
         state = self.workspace.current
-        if name in ("tumour", "not_tumour") and state and state.score:
-            result = state.score.result  # Its features are needed from the sixth mark on.
-            self._preparing.start(
-                lambda *_: tumour_features(result.nuclei, result.stains, result.bounds)
-            )
+        result = state.score if state else None
+        if name in ("tumour", "not_tumour") and result is not None and (stains := result.stains):
+            # Its features are needed from the sixth mark on.
+            self._preparing.start(lambda *_: tumour_features(result.nuclei, stains, result.bounds))
         self._refresh()
 
     def _next(self) -> None:
@@ -185,7 +183,7 @@ class CorrectPanel(Panel):
         self.lasso.show_state(tools.with_lasso)
         self.tip.say(TOOLS[tools.name].tip)
         self._grade_row.setVisible(tools.name == "grade")
-        self._classifier.setVisible(bool(state and state.score))
+        self._classifier.setVisible(bool(state and state.scoring))
         if state is None or result is None:
             self.status.say("")
             self.summary.say(
@@ -195,7 +193,7 @@ class CorrectPanel(Panel):
         corrections = result.corrections
         is_saved = not (state.journal and state.journal.unsaved)
         self.status.say(
-            state.score.scoring.assessment.headline() if state.score else f"{len(result):,} nuclei"
+            state.scoring.assessment.headline() if state.scoring else f"{len(result):,} nuclei"
         )
         tallies = (
             f"Corrections: {corrections.count:,}. Reviewed areas: {len(corrections.reviewed):,}."
@@ -205,18 +203,18 @@ class CorrectPanel(Panel):
         )
         allow(self.undo_button, None if corrections.active else "Nothing is corrected yet.")
         allow(self.redo_button, None if state.undone else "Nothing has been undone.")
-        if state.marker and state.score:
-            grades = [(name.replace("_", ", "), name) for name in CLASSES[state.marker]]
-            tools.grade = tools.grade if tools.grade in CLASSES[state.marker] else ""
-            self.grade.offer([("as measured", ""), *grades], tools.grade)
+        if state.marker and state.scoring:
+            grades = [(name.replace("_", ", "), name) for name in state.marker.grades]
+            self.grade.offer([("as measured", ""), *grades], tools.grade_for(state.marker))
             self._show_classifier(state)
 
     def _show_classifier(self, state: SlideState) -> None:
-        assert state.score
-        result = state.score.result
+        result = state.score
+        assert result is not None
+        assert result.scoring
         marks = result.nuclei.marks("tumour")
         marked = f"{len(marks.get('yes', ()))} marked tumour, {len(marks.get('no', ()))} not."
-        left_out = state.score.scoring.assessment.left_out
+        left_out = result.scoring.assessment.left_out
         outcome = (
             f"{left_out:,} cells are left out."
             if result.classifier

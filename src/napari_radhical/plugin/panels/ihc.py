@@ -5,7 +5,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QFileDialog
 
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.markers import MARKERS, Marker
 from napari_radhical.ihc.settings import Cutoffs, ScoreSettings
 from napari_radhical.plugin.panels.base import Panel
 from napari_radhical.plugin.state.slide import SlideState
@@ -81,7 +81,7 @@ class IhcPanel(Panel):
             "Keep these settings, also for --lab-preset.",
             guarded(self._save_preset),
         )
-        self.result_buttons = ResultButtons(context, SlideState.graded_result)
+        self.result_buttons = ResultButtons(context, SlideState.current_score)
         self.hovered = Text(" ")
         self.hovered.setFixedHeight(2 * self.hovered.fontMetrics().lineSpacing())
         self._marker_row = column(heading("2. Pick the marker"), row(self.marker, self.preview))
@@ -114,13 +114,13 @@ class IhcPanel(Panel):
         return self.workspace.current
 
     def _pick_marker(self, marker: Marker | None) -> None:
-        self.workspace.message.emit("")
+        self.workspace.say("")
         self.context.scorer.set_marker(self._state, marker)
         self.context.live.show(show_overlay=False, show_grades=marker is not None)
 
     def _run(self) -> None:
         state = self._state
-        self.model.start_run(state, state.region(), lambda: self.context.scorer.run(state))
+        self.model.start_run(state, state.region, lambda: self.context.scorer.run(state))
 
     def _show_heat_map(self, visible: bool) -> None:
         if "heat" in self._state.layers:
@@ -144,7 +144,7 @@ class IhcPanel(Panel):
         state, live = self.workspace.current, self.context.live
         marker = state.marker if state else None
         allow(self._marker_row, state.obstacle() if state else "Open a slide first.")
-        self.marker.offer([("Choose…", None), *((n, m) for m, n in MARKER_NAMES.items())], marker)
+        self.marker.offer([("Choose…", None), *((m.name, m) for m in MARKERS)], marker)
         self.preview.show_state(live.show_grades)
         allow(self.preview, None if marker else "Pick the marker first.")
         self._scoring.setVisible(bool(state and marker and not state.obstacle()))
@@ -154,7 +154,7 @@ class IhcPanel(Panel):
         if state is None or marker is None:
             return
         self.model.refresh()
-        score, is_running = state.score, self.context.scorer.is_queued(state)
+        score, is_running = state.scoring, self.context.scorer.is_queued(state)
         is_current = state.score_is_current()
         notice = (
             "Scoring…"
@@ -165,9 +165,11 @@ class IhcPanel(Panel):
         )
         if not (score or notice) and live.frame and live.frame.is_final and not live.scoring:
             notice = "Zoom in for a preview, or press Score."
-        assessment = score.scoring.assessment if score else None
-        self.card.refresh(marker, assessment, (score and score.hotspots) or [], notice)
-        self.all_cells.show_state(state.all_cells)
+        assessment = score.assessment if score else None
+        self.card.refresh(
+            marker, assessment, (state.hotspots or ()) if score else (), notice, state.is_in_case
+        )
+        self.all_cells.show_state(state.entry.all_cells)
         allow(
             self.run_button,
             "It is running." if is_running else "The score is up to date." * is_current,
@@ -177,7 +179,7 @@ class IhcPanel(Panel):
         self.cutoff_box.refresh(
             marker,
             state.settings.cutoffs,
-            score.scoring if score else live.scoring,
-            bool(state.model.card.classes),
+            score or live.scoring,
+            bool((card := state.card) and card.classes),
         )
         self.stain_box.refresh(state.stains, state.settings.stains is not None)

@@ -8,15 +8,22 @@ import numpy as np
 from napari.layers import Layer as NapariLayer
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_radhical.cases.case import MarkerSlides
+from napari_radhical.cases.entries import CaseImage, SharedSettings, SlideEntry
+from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.settings import ScoreSettings
-from napari_radhical.networks.model import model_for
-from napari_radhical.plugin.io.reader import LayerData, read
+from napari_radhical.ihc.settings import ScoreSettings, Stains
+from napari_radhical.plugin.kinds import LayerData
 from napari_radhical.plugin.layers.external import is_external_image, slide_of_layer
-from napari_radhical.plugin.layers.slides import HANDLE_KEY, Handle, placement
+from napari_radhical.plugin.layers.results import layers_at
+from napari_radhical.plugin.layers.slides import HANDLE_KEY, Handle, placement, slide_layer
+from napari_radhical.plugin.state.autosave import Journals, is_autosave
 from napari_radhical.plugin.state.slide import Layer, SlideState
 from napari_radhical.preview.frames import View
+from napari_radhical.results.saving import temporary_copy
+from napari_radhical.slides.slide import Slide
+from napari_radhical.text import as_unicode
 
 # From the bottom of the layer list to its top.
 ROLES = (
@@ -29,9 +36,9 @@ DRAWN_ROLES = ("include", "exclude", "ruler")
 class Workspace(QObject):
     """All slides lie at the origin, so only the current one's layers are visible."""
 
+    opened = Signal(object)  # state: a slide has joined, perhaps with a result
     switched = Signal()  # another slide, or none, or another pixel size
     settings_changed = Signal()
-    result_arrived = Signal(object, object)  # state, result: opened through napari's reader
     layer_lost = Signal(object, str)  # state, role: the user deleted it
     layers_changed = Signal()
     pointed = Signal(object)  # the pointer, in the viewer's coordinates
@@ -73,8 +80,23 @@ class Workspace(QObject):
 
     def open(self, path: Path, mpp: float | None = None) -> SlideState | None:
         """A slide or a result, always through our own reader."""
-        self.add(read(path, mpp))
+        self.add(layers_at(path, mpp))
         return self.current
+
+    def open_image(
+        self, slide: Slide, slides: MarkerSlides, image: CaseImage, journals: Journals
+    ) -> None:
+        """An image of a case. What is done to it here is done to the case."""
+        layer = NapariLayer.create(*slide_layer(slide))
+        self.states.append(
+            SlideState(slide, image, slides, {"slide": layer}, slides.marker, journals)
+        )
+        self.viewer.add_layer(layer)
+        self._introduce(self.states[-1])
+
+    def say(self, text: str) -> None:
+        """Show a message in every panel; or, with no text, clear it."""
+        self.message.emit(as_unicode(text))
 
     def add(self, layers: list[LayerData]) -> None:
         for layer_data in (layer for layer in layers if layer[0] is not None):
@@ -85,17 +107,6 @@ class Workspace(QObject):
         self.drop_layers(state, ROLES[1:])
         if "slide" in state.layers:
             self.viewer.layers.remove(state.layers["slide"])
-
-    def restore_settings(self, state: SlideState, stored: ScoreSettings) -> None:
-        """If their model is not here the bundled one stands in, so results read as out of date."""
-        stored = stored.changed(device=state.settings.device)
-        try:
-            model_for(stored).thresholds_for(stored)
-        except RadhicalError as error:
-            self.message.emit(str(error))
-            stored = stored.changed(model="ihc" if state.marker else "he", thresholds=None)
-        state.settings = stored
-        self.settings_changed.emit()
 
     def switch_to(self, state: SlideState | None) -> None:
         if state is self.current:
@@ -117,11 +128,23 @@ class Workspace(QObject):
     def change_settings(self, **changes: Any) -> None:
         """For the current slide; slides opened later start from the same cut-offs."""
         if self.current:
-            settings = self.current.settings.changed(**changes)
-            model_for(settings).thresholds_for(settings)
-            self.current.settings = settings
-            self._next_settings = self._next_settings.changed(cutoffs=settings.cutoffs)
-            self.settings_changed.emit()
+            try:
+                self.current.change_settings(**changes)
+                cutoffs = self.current.settings.cutoffs
+                self._next_settings = self._next_settings.changed(cutoffs=cutoffs)
+            finally:  # Also after a refusal, so that the controls go back.
+                self.settings_changed.emit()
+
+    def set_marker(self, state: SlideState, marker: Marker | None) -> None:
+        """Either of the usual models gives way to the one that suits the stain."""
+        state.marker, usual = marker, "ihc" if marker else "he"
+        if state.settings.model in {"he", "ihc"} - {usual}:
+            state.change_settings(model=usual, thresholds=None)
+        self.settings_changed.emit()
+
+    def set_estimated_stains(self, state: SlideState, stains: Stains) -> None:
+        state.estimated_stains = stains
+        self.settings_changed.emit()
 
     def use_lab_preset(self, preset: ScoreSettings) -> None:
         """For the current slide, and for every slide opened later."""
@@ -134,8 +157,8 @@ class Workspace(QObject):
         if state is None or mpp == state.slide.mpp:
             return
         view, old = self.view(), state.slide.mpp or 1.0
-        state.slide = state.slide.with_mpp(mpp)
-        state.segmentation = state.score = state.estimated_stains = None
+        state.entry.mpp = mpp
+        state.segmentation = state.entry.result = state.images = state.estimated_stains = None
         self.drop_layers(state, (r for r in ROLES[1:] if r not in DRAWN_ROLES))
         for layer in state.layers.values():
             layer.translate = np.asarray(layer.translate) * mpp / old
@@ -201,7 +224,7 @@ class Workspace(QObject):
         """An action of the user's: it clears the last message, and its refusal becomes the next."""
 
         def attempt(*arguments: Any) -> None:
-            self.message.emit("")
+            self.say("")
             self.reported(action)(*arguments)
 
         return attempt
@@ -211,7 +234,7 @@ class Workspace(QObject):
             try:
                 action(*arguments)
             except RadhicalError as error:
-                self.message.emit(str(error))
+                self.say(str(error))
 
         return attempt
 
@@ -244,11 +267,36 @@ class Workspace(QObject):
             return
         state = next((s for s in self.states if s.slide.levels is handle.slide.levels), None)
         if state is None and handle.role == "slide":
-            self.states.append(SlideState(handle.slide, self._next_settings, {"slide": layer}))
-            self.switch_to(self.states[-1])
+            self.states.append(self._new_state(handle, layer))
+            self._introduce(self.states[-1])
         elif state is not None and handle.role not in state.layers:
             state.layers[handle.role] = layer
-            self.result_arrived.emit(state, handle.result)
+
+    def _new_state(self, handle: Handle, layer: Layer) -> SlideState:
+        """With the settings and outlines of the result that it was opened for, if there is one."""
+        result, entry = handle.result, SlideEntry()
+        settings = self._next_settings if result is None else result.inputs.settings
+        entry.stains, shared = (
+            settings.stains,
+            SharedSettings(settings=settings.changed(stains=None, device="auto")),
+        )
+        state = SlideState(handle.slide, entry, shared, {"slide": layer})
+        if result is not None:
+            if is_autosave(result.folder, result.inputs.slide):  # The next run will replace it.
+                result = temporary_copy(result)
+            entry.imported = result if result.is_imported else None
+            if result.inputs.marker:
+                state.marker, entry.result = result.inputs.marker, result
+                entry.region, entry.all_cells = result.region, result.inputs.all_cells
+            else:
+                state.segmentation = result
+        return state
+
+    def _introduce(self, state: SlideState) -> None:
+        self.switch_to(state)
+        self.opened.emit(state)
+        if problem := state.model_problem():
+            self.say(problem)
 
     def _on_removed(self, event: Any) -> None:
         for state in list(self.states):

@@ -23,7 +23,7 @@ class AutoTuneBox(QWidget):
         self._workspace, self._show_curves = context.workspace, show_curves
         self._tuned: tuple[object, object] | None = None
         self._background = context.new_background()
-        self._background.failed.connect(self._workspace.message)
+        self._background.failed.connect(self._workspace.say)
         self.loss = QDoubleSpinBox(decimals=1, minimum=0.1, maximum=20, value=1, suffix=" %")
         self.loss.setToolTip("How much of the most careful run's F-score may go.")
         self.start_button = button(
@@ -44,7 +44,7 @@ class AutoTuneBox(QWidget):
         if result is not None and result.corrections.reviewed:
             obstacle = "It is running." if self._background.busy else ""
         allow(self.start_button, obstacle)
-        if self._tuned and self._tuned != (state, state and state.model):
+        if self._tuned and self._tuned != (state, state and state.card):
             self._tuned = None
             self._show_curves([])
             self.outcome.say("")
@@ -55,7 +55,7 @@ class AutoTuneBox(QWidget):
         result = state.result
         slide = state.slide
         model = state.model
-        present = state.thresholds
+        present = model.card.thresholds_for(state.settings)
         allowed = self.loss.value() / 100
 
         def work(control: Control, _: Post) -> tuple[Thresholds, list[Curves], str]:
@@ -69,13 +69,13 @@ class AutoTuneBox(QWidget):
             text = "F-score on the reviewed areas: {}; computing everything gives {}."
             return best, tuner.curves(), text.format(*scores)
 
-        self._background.start(work, partial(self._finish, state, model))
+        self._background.start(work, partial(self._finish, state, model.card))
 
     def _finish(
-        self, state: SlideState, model: object, found: tuple[Thresholds, list[Curves], str]
+        self, state: SlideState, card: object, found: tuple[Thresholds, list[Curves], str]
     ) -> None:
-        if state is self._workspace.current and state.model is model:
-            self._tuned = state, model
+        if state is self._workspace.current and state.card == card:
+            self._tuned = state, card
             self._show_curves(found[1])
             self.outcome.say(found[2])
             self._workspace.change_settings(thresholds=found[0])

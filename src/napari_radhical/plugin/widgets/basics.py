@@ -21,6 +21,8 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
+from napari_radhical.text import as_unicode
+
 WARNING_STYLE = "color: #202020; background: #ffd97a; padding: 4px; border-radius: 3px;"
 HEADLINE_STYLE = "font-size: 15px; font-weight: bold;"
 
@@ -39,7 +41,7 @@ class Text(QLabel):
             self.hide()
 
     def say(self, text: str) -> None:
-        self.setText(text)
+        self.setText(as_unicode(text))
         self.setVisible(bool(text))
         self._claim_height()
 

@@ -9,7 +9,7 @@ from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.grading import UNMEASURED
 from napari_radhical.ihc.palette import LARGEST_OD, histogram_bands
 from napari_radhical.ihc.scoring import Scoring
-from napari_radhical.ihc.settings import CUTOFFS_OF, GRADED, Cutoffs
+from napari_radhical.ihc.settings import GRADED, Cutoffs, cutoffs_of
 from napari_radhical.plugin.state.workspace import Workspace
 from napari_radhical.plugin.widgets.basics import Slider, allow, fill
 from napari_radhical.plugin.widgets.histogram import Histogram
@@ -34,7 +34,7 @@ class CutoffBox(QWidget):
         self, marker: Marker, cutoffs: Cutoffs, scoring: Scoring | None, is_classed: bool
     ) -> None:
         for name, slider in self.sliders.items():
-            slider.setVisible(name in CUTOFFS_OF[marker])
+            slider.setVisible(name in cutoffs_of(marker))
             is_idle = is_classed and name in _NETWORKS_SAY
             allow(slider, "This model decides that itself." if is_idle else None)
             slider.show_value(getattr(cutoffs, name))

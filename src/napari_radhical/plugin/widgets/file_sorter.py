@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_radhical.clinical.markers import MARKER_NAMES, Marker
+from napari_radhical.clinical.markers import MARKERS, Marker
 from napari_radhical.plugin.widgets.basics import Choice, Text, button, column, fill, heading, row
 
 
@@ -26,7 +26,7 @@ class FileSorter(QWidget):
 
     def offer(self, suggestions: dict[Path, Marker | None]) -> None:
         self._markers = dict(suggestions)
-        options = [("Leave out", None), *((name, marker) for marker, name in MARKER_NAMES.items())]
+        options = [("Leave out", None), *((marker.name, marker) for marker in MARKERS)]
         self.choices = {
             path: Choice("This file's stain.", partial(self._markers.__setitem__, path))
             for path in suggestions

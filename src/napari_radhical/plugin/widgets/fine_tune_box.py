@@ -10,11 +10,11 @@ from qtpy.QtCore import QPointF
 from qtpy.QtGui import QPainter, QPolygonF
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
+from napari_radhical.networks.catalogue import model_file_for
 from napari_radhical.networks.model import load_model
 from napari_radhical.pipeline.control import Control, Progress
 from napari_radhical.plugin.context import PluginContext
 from napari_radhical.plugin.controllers.background import Post
-from napari_radhical.plugin.state.autosave import new_journal
 from napari_radhical.plugin.widgets.basics import Text, allow, button, fill, row
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.training.checkpoints import checkpoint_path
@@ -59,9 +59,10 @@ class FineTuneBox(QWidget):
     def __init__(self, context: PluginContext) -> None:
         super().__init__()
         self._workspace, self.recipe = context.workspace, FINE_TUNING
+        self._corrector = context.corrector
         self._model: Path | None = None
         self._background = context.new_background()
-        self._background.failed.connect(self._workspace.message)
+        self._background.failed.connect(self._workspace.say)
         guarded = self._workspace.guarded
         self.start_button = button(
             "Fine-tune",
@@ -95,9 +96,8 @@ class FineTuneBox(QWidget):
         state, recipe = self._workspace.current, self.recipe
         assert state
         assert state.result is not None
-        state.journal = state.journal or new_journal(state.result)[0]
         result, slide, settings = state.result, state.slide, state.settings
-        out = state.journal.path.with_name(
+        out = self._corrector.journal().path.with_name(
             f"fine-tuned {datetime.now():%Y-%m-%d %H-%M-%S}.safetensors"
         )
 
@@ -109,7 +109,11 @@ class FineTuneBox(QWidget):
                 control.on_progress(Progress(step, recipe.steps, time.perf_counter() - started))
                 post(partial(self.plot.add, step / recipe.steps, loss))
 
-            start = load_model(settings.model, settings.device, full_precision=True)
+            start = load_model(
+                model_file_for(settings, result.inputs.marker).path,
+                settings.device,
+                full_precision=True,
+            )
             try:
                 return fine_tune(
                     start, corrected_fields(result, slide), out, recipe, settings.device, follow

@@ -29,7 +29,7 @@ def describe_cell_at(state: SlideState, live: Live, world: Any) -> str:
             and frame.ids[row, column]
         ):
             return _describe(live.scoring, int(frame.ids[row, column]) - 1, "Preview")
-    elif score and (cell := score.result.nuclei.ids(Box.pixel(y, x)).item()):
+    elif score is not None and score.scoring and (cell := score.nuclei.ids(Box.pixel(y, x)).item()):
         return _describe(score.scoring, cell - 1, f"Cell {cell}")
     return "Point at a cell to see its measurements."
 

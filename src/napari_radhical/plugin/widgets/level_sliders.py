@@ -48,6 +48,9 @@ class LevelSliders(QWidget):
                 getattr(thresholds if name in _LAST_LEVEL else thresholds.gates[level], name)
             )
 
+    def show_curves(self, curves: list[Curves]) -> None:
+        self.curves = curves
+
     def _build(self, mpps: list[float]) -> None:
         self._mpps, self.titles, self.plots, self.sliders = mpps, [], [], {}
         parts: list[QWidget] = []
@@ -68,13 +71,12 @@ class LevelSliders(QWidget):
 
     def _move(self, level: int, name: str, value: float) -> None:
         workspace = self._context.workspace
-        if workspace.current:
-            old = workspace.current.thresholds
+        if workspace.current and (old := workspace.current.thresholds):
             new = (
                 old.changed(**{name: value})
                 if name in _LAST_LEVEL
                 else old.with_gate(level, **{name: value})
             )
             # Show the decisions that this slider makes.
-            self._context.live.level, self._context.live.show_probabilities = level, False
+            self._context.live.choose_level(level)
             workspace.change_settings(thresholds=new)

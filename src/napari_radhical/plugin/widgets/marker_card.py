@@ -6,11 +6,10 @@ from qtpy.QtCore import QSize
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QFrame, QLineEdit, QToolButton, QVBoxLayout
 
-from napari_radhical.cases.case import CaseImage
-from napari_radhical.cases.storage import relocate
-from napari_radhical.clinical.findings import ControlState, parse_value, value_text
+from napari_radhical.cases.case import MarkerSlides
+from napari_radhical.cases.entries import CaseImage
+from napari_radhical.clinical.findings import ControlState, value_text
 from napari_radhical.clinical.markers import Marker
-from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.context import PluginContext
 from napari_radhical.plugin.controllers.background import Background
 from napari_radhical.plugin.widgets.basics import (
@@ -55,6 +54,11 @@ class MarkerCard(QFrame):
             "Find…", "Say where the missing file is now.", guarded(self._relocate)
         )
         self.remove_button = button("Remove", "Take this image out of the case.", self._remove)
+        self.put_back_button = button(
+            "Put back",
+            "The image that was removed last, with its outlines and its score.",
+            guarded(lambda: self._cases.put_back(self._slides)),
+        )
         self.control = Choice(
             "Did the stain's controls work? Present means an internal control.", self._set_control
         )
@@ -72,45 +76,53 @@ class MarkerCard(QFrame):
             self._pictured_row,
             self.problem,
             self._image_row,
-            row(caption("Controls"), self.control, self.override),
+            row(caption("Controls"), self.control, self.override, self.put_back_button),
         )
         self.layout().setContentsMargins(0, 6, 0, 2)
 
     def refresh(self, section: Section) -> None:
-        stain, shown = section.stain, self._cases.shown
-        if shown and shown[0] == self._marker:
-            self._image = shown[1]
-        elif not any(image is self._image for image in stain.images):
-            self._image = next(iter(stain.images), None)
+        slides, shown = section.slides, self._cases.shown
+        if shown and isinstance(shown.entry, CaseImage) and shown.entry in slides.images:
+            self._image = shown.entry
+        elif self._image not in slides.images:
+            self._image = next(iter(slides.images), None)
         image = self._image
         self.headline.setText(section.headline)
         self.details.say("\n".join(section.details()) or " ")
-        self.images.offer(((other.name, other) for other in stain.images), image)
+        self.images.offer(((other.name, other) for other in slides.images), image)
         for image_part in (self._pictured_row, self._image_row):
             image_part.setVisible(image is not None)
         missing = self._missing()
         self.relocate_button.setVisible(missing is not None)
-        errors = [other.error for other in stain.images if other.error]
-        self.problem.say(
-            f"{missing.name}: the file is missing." if missing else errors[0] if errors else ""
-        )
-        self.control.offer(((state, state) for state in get_args(ControlState)), stain.control)
+        self.put_back_button.setVisible(bool(slides.removed))
+        problems = [
+            other.error for other, result in section.results if result is None and other.error
+        ]
+        if missing and not missing.path.exists():
+            problems.insert(0, f"{missing.name}: the file is missing.")
+        elif missing:
+            problems.append(f"{missing.name}: another image has replaced this file.")
+        self.problem.say(problems[0] if problems else "")
+        self.control.offer(((state, state) for state in get_args(ControlState)), slides.control)
         if not self.override.isModified():
-            self.override.setText("" if stain.override is None else value_text(stain.override))
+            self.override.setText("" if slides.override is None else value_text(slides.override))
         self._picture(image)
 
+    @property
+    def _slides(self) -> MarkerSlides:
+        return self._cases.case.stains[self._marker.key]
+
     def _missing(self) -> CaseImage | None:
-        images = self._cases.case.stains[self._marker].images
-        return next((image for image in images if not image.path.exists()), None)
+        return next((i for i in self._slides.images if not i.path.exists() or i.is_replaced), None)
 
     def _picture(self, image: CaseImage | None) -> None:
-        state = (image.path, image.region) if image else None
+        state = (image.path, image.region, image.is_replaced, image.fingerprint) if image else None
         if state != self._pictured:
             self._pictured = state
             self._painter.cancel()
             self.thumbnail.setIcon(QIcon())
-            if image and image.path.exists():
-                path, region = image.path, image.outlines()
+            if image and image.path.exists() and not image.is_replaced:
+                path, region = image.path, image.region.for_scoring
                 self._painter.start(
                     lambda *_: overview(open_slide(path), region, 2 * _THUMBNAIL_PX),
                     self._set_thumbnail,
@@ -125,30 +137,24 @@ class MarkerCard(QFrame):
     def _show(self, image: CaseImage | None) -> None:
         if image:
             self._image = image
-            self._cases.show(self._marker, image)
+            self._cases.show(self._slides, image)
 
     def _remove(self) -> None:
         if self._image:
-            self._cases.remove(self._marker, self._image)
+            self._cases.remove(self._image)
 
     def _relocate(self) -> None:
         if (image := self._missing()) and (
             path := ask_for_file(self, f"Find {image.name}", SLIDE_FILTER)
         ):
-            relocate(self._cases.case, image, path)
-            self._show(image)
+            self._image = image
+            self._cases.relocate(self._slides, image, path)
 
     def _set_control(self, state: ControlState) -> None:
-        self._cases.case.stains[self._marker].control = state
-        self._cases.updated.emit()
+        self._cases.edit(self._slides, control=state)
 
     def _set_override(self) -> None:
-        stain, text = self._cases.case.stains[self._marker], self.override.text().strip()
+        shown, text = self._slides.override, self.override.text().strip()
         self.override.setModified(False)
-        try:
-            if stain.override is None or text != value_text(stain.override):
-                stain.override = parse_value(self._marker, text) if text else None
-        except ValueError as error:
-            raise RadhicalError(str(error)) from error
-        finally:
-            self._cases.updated.emit()
+        if shown is None or text != value_text(shown):  # The shown text is rounded.
+            self._cases.edit(self._slides, override=text or None)

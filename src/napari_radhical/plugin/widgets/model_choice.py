@@ -1,6 +1,7 @@
 """Picking the model, and being warned before a slow one takes on a large area."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from qtpy.QtWidgets import QMessageBox, QWidget
 
@@ -27,28 +28,29 @@ class ModelChoice(Choice):
         )
         self._workspace, self._names = context.workspace, names
         self._estimating = context.new_background()
-        self._estimating.failed.connect(self._workspace.message)
+        self._estimating.failed.connect(self._workspace.say)
 
     def refresh(self) -> None:
         if state := self._workspace.current:
             titles = {name: _TITLES[name] for name in self._names}
-            titles.setdefault(state.settings.model, state.model.card.name)
+            missing = f"Missing: {Path(state.settings.model).stem}"
+            titles.setdefault(state.settings.model, card.name if (card := state.card) else missing)
             options = [(title, name) for name, title in titles.items()]
             self.offer([*options, ("From a file…", None)], state.settings.model)
 
     def start_run(self, state: SlideState, region: Region, start: Callable[[], None]) -> None:
         """At once, unless the model is the published one and the user will not wait for it."""
-        if state.model.card.method != "paper":
+        if not (card := state.card) or card.method != "paper":
             start()
             return
         slide, settings, marker = state.slide, state.settings, state.marker
 
         def decide(seconds: float) -> None:
-            self._workspace.message.emit("")
+            self._workspace.say("")
             if slide is state.slide and (seconds < LONG_RUN_S or _will_wait(self, seconds)):
                 start()
 
-        self._workspace.message.emit("Estimating the time…")
+        self._workspace.say("Estimating the time…")
         self._estimating.start(
             lambda control, _: Estimator(region).seconds(Job.of(slide, settings, marker), control),
             decide,

@@ -25,7 +25,7 @@ class ResultButtons(QWidget):
         self._context, self._result_of = context, result_of
         workspace = self._workspace = context.workspace
         self._writer = context.new_background()
-        self._writer.failed.connect(workspace.message)
+        self._writer.failed.connect(workspace.say)
         self.save_button = button(
             "Save…", "Keep the result in a folder, to open it again.", workspace.guarded(self._save)
         )
@@ -42,8 +42,8 @@ class ResultButtons(QWidget):
 
     def _save(self) -> None:
         if (state := self._workspace.current) and (out := ask_for_folder(self, "Save in")):
-            self._context.corrector.move_to(state, saved := self._result_of(state).save(out))
-            self._workspace.message.emit(f"Saved in {saved.folder}")
+            saved = self._context.corrector.save(state, self._result_of(state), out)
+            self._workspace.say(f"Saved in {saved.folder}")
 
     def _export(self) -> None:
         if (state := self._workspace.current) is None:
@@ -55,11 +55,11 @@ class ResultButtons(QWidget):
             result, path = self._result_of(state), Path(name)
             if not name.lower().endswith((".tif", ".tiff", ".json", *_FORMATS.values())):
                 path = Path(name + _FORMATS.get(kind, ".geojson"))
-            self._workspace.message.emit("Exporting…")
+            self._workspace.say("Exporting…")
 
             def finish(_: object) -> None:
                 self.refresh(None)
-                self._workspace.message.emit(f"Exported to {path}")
+                self._workspace.say(f"Exported to {path}")
 
-            self._writer.start(lambda *_: write(result.refreshed(), path), finish)
+            self._writer.enqueue(lambda *_: write(result, path), finish)
             self.refresh(None)

@@ -28,7 +28,12 @@ class ScoreCard(QWidget):
         fill(QVBoxLayout(self), self.headline, self.details, *self._rows, self.flags)
 
     def refresh(
-        self, marker: Marker, assessment: Assessment | None, hotspots: list[Hotspot], notice: str
+        self,
+        marker: Marker,
+        assessment: Assessment | None,
+        hotspots: tuple[Hotspot, ...],
+        notice: str,
+        is_in_case: bool,
     ) -> None:
         """A `notice` says why the score is out of date; the headline is then withheld."""
         colours = grade_colours(marker)
@@ -41,8 +46,10 @@ class ScoreCard(QWidget):
         lines = (
             [*assessment.details(), f"Counted: {COUNTED[assessment.basis]}."] if assessment else []
         )
+        # In a case ISH and the pathologist have their say, so there the Case panel tells.
+        lines += ["HER2-low"] if assessment and assessment.is_her2_low and not is_in_case else []
         lines += [
-            f"Hotspot {rank}: {100 * spot.positive / spot.cells:.1f}% of {spot.cells:,} cells"
+            f"Hotspot {rank}: {spot.percent:.1f}% of {spot.cells:,} cells"
             for rank, spot in enumerate(hotspots, 1)
         ]
         self.headline.say(assessment.headline() if assessment and not notice else "")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QVBoxLayout, QWidget
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.context import PluginContext
+from napari_radhical.plugin.io.reader import read
 from napari_radhical.plugin.layers.shapes import in_slide_pixels
 from napari_radhical.plugin.widgets.basics import (
     WARNING_STYLE,
@@ -89,7 +89,7 @@ class SlideBox(QWidget):
     def _open(self) -> None:
         kinds = f"{SLIDE_FILTER};;Results (summary.json);;All files (*)"
         for name in QFileDialog.getOpenFileNames(self, "Open slide", "", kinds)[0]:
-            self._workspace.open(Path(name))
+            self._workspace.add(read(name))
 
     def _measure(self) -> None:
         self._context.regions.draw("ruler", "add_line")

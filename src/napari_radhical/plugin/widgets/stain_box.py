@@ -5,7 +5,6 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QDoubleSpinBox, QVBoxLayout, QWidget
 
-from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.settings import DARKEST_DAB_OD, Stains
 from napari_radhical.plugin.state.workspace import Workspace
 from napari_radhical.plugin.widgets.basics import (
@@ -81,8 +80,4 @@ class StainBox(QWidget):
             values = list(getattr(stains, name))
             values[channel] = value
             self._shown = None  # So that a refused value is put back.
-            try:
-                self._workspace.change_settings(stains=stains.changed(**{name: values}))
-            except RadhicalError:
-                self._workspace.settings_changed.emit()
-                raise
+            self._workspace.change_settings(stains={**dict(stains), name: values})

@@ -9,18 +9,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.clinical.assessment import CLASSES, Assessment
+from napari_radhical.clinical.assessment import Assessment
 from napari_radhical.clinical.findings import parse_value
-from napari_radhical.clinical.her2 import her2_status
-from napari_radhical.clinical.markers import Marker
+from napari_radhical.clinical.markers import ER, HER2, Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.grading import UNMEASURED, ridge_steps
 from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.measuring.membranes import MembraneMeasurer
 from napari_radhical.networks.card import MEMBRANE
+from napari_radhical.pipeline.api import score, segment
 from napari_radhical.pipeline.jobs import Job
-from napari_radhical.pipeline.scoring import score
-from napari_radhical.pipeline.segmenting import segment
 from napari_radhical.results.result import Result
 from napari_radhical.slides.slide import Slide
 from napari_radhical.training.data.images import AnnotatedImage, DataSet, files_by_name, read_mask
@@ -36,7 +34,7 @@ from napari_radhical.training.evaluation.metrics import (
 )
 from napari_radhical.training.evaluation.points import MarkedCells, read_points
 from napari_radhical.training.evaluation.restained import restained_fields
-from napari_radhical.training.recipe import LADDER_CLASSES, membrane_class
+from napari_radhical.training.recipe import ladder_classes, membrane_class
 
 MATCH_UM = 6.0
 _FEWEST_CELLS_FOR_AN_INDEX = 50
@@ -61,7 +59,7 @@ class Evaluation:
             result = segment(slide, settings=self._settings)
         if result.unread:
             raise RadhicalError(f"{slide.source}: part of it cannot be read. Copy it again.")
-        self._fields, self._seconds = self._fields + 1, self._seconds + result.summary["seconds"]
+        self._fields, self._seconds = self._fields + 1, self._seconds + result.summary.seconds
         return result
 
     def add_field(self, field: AnnotatedImage, result: Result, judge_status: bool = True) -> None:
@@ -72,7 +70,7 @@ class Evaluation:
                 self._means[name].append(getattr(found, name))
         if field.classes is not None and self._marker:
             marked = self._add_classes(field, field.classes, labels, result)
-            if self._marker != "her2" and judge_status:
+            if not self._marker.is_membranous and judge_status:
                 self._add_index(marked, _found_cells(result))
 
     def add_points(
@@ -82,18 +80,17 @@ class Evaluation:
         for kind in ("detection", "positive", "negative") if self._marker else ("detection",):
             tally = tally_points(marked.of(kind), found.of(kind), MATCH_UM / result.mpp)
             self._count("points", kind, tally)
-        if self._marker not in (None, "her2"):
+        if self._marker and not self._marker.is_membranous:
             self._add_index(marked, found)
 
     def add_score(self, text: str, result: Result) -> None:
         assert self._marker
         value = parse_value(self._marker, text)
-        if isinstance(value, str):
-            self._means["score_accuracy"].append(result.summary["her2_score"] == value)
-            status: str | None = her2_status(value)
-        else:
-            status = self._status(round(1000 * value), 100_000)
-        self._means["status_accuracy"].append(result.summary["status"] == status)
+        found = result.summary.assessment
+        assert found
+        if self._marker.is_membranous:
+            self._means["score_accuracy"].append(bool(found.her2) and found.value == value)
+        self._means["status_accuracy"].append(found.status == self._marker.rule(value))
 
     def figures(self) -> Figures:
         figures: Figures = {"fields": self._fields, "seconds": self._seconds}
@@ -112,7 +109,7 @@ class Evaluation:
 
     def _status(self, positive: int, total: int) -> str | None:
         assert self._marker
-        counts = (total - positive, positive, 0, 0)[: len(CLASSES[self._marker])]
+        counts = (total - positive, positive, 0, 0)[: len(self._marker.grades)]
         return Assessment(self._marker, counts, "all_cells").status
 
     def _add_index(self, marked: MarkedCells, found: MarkedCells) -> None:
@@ -131,7 +128,7 @@ class Evaluation:
         result: Result,
     ) -> MarkedCells:
         assert self._marker
-        names = LADDER_CLASSES[self._marker]
+        names = ladder_classes(self._marker)
         votes = [
             np.bincount(field.labels.ravel(), classes.ravel() == c) for c in range(1, len(names))
         ]
@@ -151,7 +148,7 @@ class Evaluation:
         return MarkedCells(marked_xy, np.where(marked_class[1:] > 1, "positive", "negative"))
 
     def _membranes(self, field: AnnotatedImage) -> NDArray[np.bool_]:
-        image = MembraneMeasurer(Job.of(field.as_slide(), self._settings, "her2").cascade).map
+        image = MembraneMeasurer(Job.of(field.as_slide(), self._settings, HER2).cascade).map
         ridges = cv2.resize(image.read(image.bounds), field.labels.shape[::-1])
         return np.asarray(ridges >= ridge_steps(self._settings.cutoffs))
 
@@ -196,7 +193,7 @@ def evaluate_fields(
 ) -> Figures:
     evaluation, marked = Evaluation(settings, marker), [f for f in fields if f.labels.any()]
     if restain and marked:
-        classes = LADDER_CLASSES[marker] if marker else ()
+        classes = ladder_classes(marker) if marker else ()
         marked = restained_fields(marked, classes, _RESTAINED_COPIES, with_faults=False)
     for field in marked:
         evaluation.add_field(field, evaluation.run(field.as_slide()))
@@ -251,7 +248,7 @@ def _judge(
     slide, has_points = data.slide(entry, mpp), (data.folder / "cells").is_dir()
     result = evaluation.run(slide)
     if data.masks or data.class_masks:
-        field = data.field(entry, mpp, membrane_class(LADDER_CLASSES[marker or "er"]))
+        field = data.field(entry, mpp, membrane_class(ladder_classes(marker or ER)))
         evaluation.add_field(field, result, judge_status=not (has_points or entry.score))
     if has_points:
         marked = read_points(data.folder / "cells" / f"{entry.id}.csv")
