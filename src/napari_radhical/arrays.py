@@ -1,4 +1,4 @@
-"""Calls that work alike on NumPy's arrays, which are faster on a CPU, and torch's on a GPU.
+"""Array operations that work alike on NumPy arrays (faster on a CPU) and torch tensors (a GPU).
 
 The engine keeps to calls that both libraries spell alike. Those that differ are here. torch is
 imported only when one of its tensors is met, so code that reads results never loads it.
@@ -23,6 +23,7 @@ def namespace(array: Array) -> Any:
 
 
 def to_host(array: Array) -> NDArray[Any]:
+    """The values as a NumPy array, copied from the GPU if they are there."""
     return array.cpu().numpy() if _is_tensor(array) else np.asarray(array)
 
 
@@ -32,11 +33,13 @@ def cast(array: Array, dtype: str) -> Array:
 
 
 def arange(like: Array, count: int) -> Array:
+    """The integers 0 to `count - 1`, in the same library and on the same device as `like`."""
     xp = namespace(like)
     return xp.arange(count, dtype=xp.int32, device=like.device)
 
 
 def nonzero(mask: Array) -> Array:
+    """The indices of the true entries of the flattened mask."""
     return mask.ravel().nonzero()[:, 0] if _is_tensor(mask) else np.flatnonzero(mask)
 
 

@@ -11,7 +11,7 @@ Indices = NDArray[np.int32]
 
 
 class Box(NamedTuple):
-    """Rows `top` to `bottom` and columns `left` to `right`, the ends left out."""
+    """A rectangle of pixels. As in a slice, row `bottom` and column `right` lie outside it."""
 
     top: int
     left: int
@@ -20,11 +20,12 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, y: NDArray[np.integer], x: NDArray[np.integer]) -> "Box":
+        """The smallest box that holds all of these pixels."""
         return cls(int(y.min()), int(x.min()), int(y.max()) + 1, int(x.max()) + 1)
 
     @classmethod
     def pixel(cls, y: float, x: float) -> "Box":
-        """The one that holds this point."""
+        """The one-pixel box that holds this point."""
         top, left = math.floor(y), math.floor(x)
         return cls(top, left, top + 1, left + 1)
 
@@ -58,7 +59,7 @@ class Box(NamedTuple):
         return Box(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
-        """Where this box lies in an array that holds `outer`."""
+        """The slices that cut this box out of an array whose extent is `outer`."""
         top, left, (height, width) = self[0] - outer[0], self[1] - outer[1], self.shape
         return slice(top, top + height), slice(left, left + width)
 
@@ -72,7 +73,10 @@ class Box(NamedTuple):
         return (top < self.bottom) & (bottom > self.top) & (left < self.right) & (right > self.left)
 
     def tiles(self, height: int, width: int) -> Iterator["Box"]:
-        """The cells that this box touches, by row, of a grid that starts at the origin."""
+        """The `height` × `width` tiles that this box touches, row by row and not clipped to it.
+
+        The grid of tiles starts at the origin, so overlapping boxes get the same tiles.
+        """
         if self.area:
             for top in range(self.top - self.top % height, self.bottom, height):
                 for left in range(self.left - self.left % width, self.right, width):
@@ -80,7 +84,7 @@ class Box(NamedTuple):
 
 
 def expand_ranges(starts: Indices, counts: Indices) -> Indices:
-    """The ranges from each start, of each length, joined end to end."""
+    """Many ranges joined end to end: starts [2, 7] and counts [3, 2] give [2, 3, 4, 7, 8]."""
     offsets = starts - (np.cumsum(counts, dtype=np.int32) - counts)
     joined: Indices = np.repeat(offsets, counts) + np.arange(counts.sum(), dtype=np.int32)
     return joined

@@ -9,9 +9,12 @@ from napari_radhical.errors import RadhicalError
 
 
 class Batch(NamedTuple):
-    block_sides_px: tuple[int, ...]  # Each new shape of input costs a compilation, so they are few.
-    refiner_rows: int
-    patch_rows: int
+    """The size of one call to each kind of network."""
+
+    # The sides that a dense network's input may have. They are few, as each costs a compilation.
+    block_sides_px: tuple[int, ...]
+    refiner_rows: int  # parent pixels per call to a refiner
+    patch_rows: int  # patches per call to a patch network
 
 
 # On a CPU a block's activations should stay in the cache. A GPU takes a tile whole.
@@ -26,7 +29,10 @@ def batch_for(device: torch.device) -> Batch:
 
 
 def halve(failed: Batch, device: torch.device) -> None:
-    """Once, however many threads have just failed with that size."""
+    """Shrink the device's batch size after `failed` ran out of memory.
+
+    It shrinks only once, however many threads have just failed with that size.
+    """
     if len(failed.block_sides_px) == 1:
         raise RadhicalError(
             f"The device {device} is out of memory, even for the smallest batch. "

@@ -1,4 +1,8 @@
-"""The cheapest few rectangles that hold every pixel which a dense level is asked about."""
+"""Chooses the rectangles to convolve, when a dense level is needed at only some pixels.
+
+A fully convolutional network computes whole rectangles, each with a margin. One large rectangle
+wastes work on pixels that nobody needs, and many small ones waste it on margins and calls.
+"""
 
 from collections.abc import Iterator
 
@@ -7,13 +11,18 @@ from numpy.typing import NDArray
 
 from napari_radhical.geometry import Box
 
-_COST_PER_BLOCK_PX = 7000  # what the calls for one block cost, in pixels of convolution
+_COST_PER_BLOCK_PX = 7000  # the fixed cost of one more block, in pixels of convolution
 
 
 def cover(
     asked: NDArray[np.bool_], cell_px: int, sides_px: tuple[int, ...], margin_px: int
 ) -> Iterator[Box]:
-    """Boxes of `asked`'s cells that do not overlap. Each is computed at the next of `sides_px`."""
+    """Boxes that hold every true cell of `asked`, do not overlap, and are cheap to convolve.
+
+    `asked` is a grid of cells `cell_px` wide, and the boxes are in cells too. A box's cost is that
+    of its sides rounded up to one of `sides_px`, plus the network's margin. A box is cut in two for
+    as long as that lowers the cost.
+    """
     lengths_px = np.arange(max(asked.shape) + 1) * cell_px
     pieces = np.ceil(lengths_px / sides_px[-1]).clip(min=1)
     sides = np.array(sides_px)[np.searchsorted(sides_px, np.ceil(lengths_px / pieces))]
@@ -41,7 +50,10 @@ def cover(
 
 
 def _best_cut(part: NDArray[np.bool_], cost_of_length: NDArray[np.float64]) -> tuple[float, int]:
-    """Between two rows: the cost of both halves once trimmed, and the second's first row."""
+    """The cheapest horizontal cut of `part`: its cost, and the first row of the lower half.
+
+    Each half is trimmed to its true cells before it is costed.
+    """
     rows = np.flatnonzero(part.any(axis=1))
     if len(rows) < 2:
         return np.inf, 0

@@ -1,7 +1,8 @@
-"""One tile through the cascade, from its coarsest pixels to separate nuclei.
+"""Runs one tile through the cascade, from its coarsest pixels to separate nuclei.
 
 Two things always hold. A pixel's probabilities depend neither on the tiling nor on which other
-pixels were asked for. Thresholds that pass everything on compute every pixel of the finest level.
+pixels were computed. And thresholds that decide nothing early, as in a naive run, compute every
+pixel of the finest level.
 """
 
 import math
@@ -24,13 +25,13 @@ from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.geometry import Box, Indices
 from napari_radhical.settings import Thresholds
 
-# Sees each block of answers: level, rows, columns, probabilities.
+# Called for each computed block, with its level and its pixels' rows, columns and probabilities.
 Observer = Callable[[int, Indices, Indices, Probabilities], None]
 _ROOT_PX = 8
 
 
 class Collector(Protocol):
-    """Makes nuclei of the pixels that are accepted."""
+    """Gathers the pixels that each level accepts (`cast`), then groups them into nuclei."""
 
     def cast(self, level: int, pixels: Pixels, doubled_share: Array) -> None: ...
 
@@ -39,10 +40,14 @@ class Collector(Protocol):
 
 @dataclass
 class TileRun:
-    """`tile` is a box of the coarsest level. It owns the nuclei whose centres are voted into it.
+    """One run of the cascade on `tile`, which is a box in pixels of the coarsest level.
 
-    With a `memo`, the dense levels' outputs are kept for a later run with other thresholds.
-    `check` is called between blocks, and may raise to stop the tile.
+    The run also computes a halo of `reach_um` around the tile, and keeps the nuclei whose centres
+    lie in the tile itself. So each nucleus is found whole, and by exactly one tile.
+
+    With a `memo`, the dense levels' outputs are kept for a later run with other thresholds. `check`
+    is called between blocks, and may raise to stop the tile. Afterwards, `computed_px` says how
+    many of the tile's pixels each level computed.
     """
 
     cascade: Cascade
@@ -62,11 +67,11 @@ class TileRun:
         self._has_votes = cascade.model.card.method == "default"
 
     def probe(self, depth: int) -> None:
-        """Run only the first `depth` levels, for the observer's sake."""
+        """Run only the first `depth` levels and build no nuclei, so that `observe` sees them."""
         self._run(depth, False)
 
     def nuclei(self) -> RunLengthMasks:
-        """In level-0 pixels. They are whole, even where they reach out of the tile."""
+        """The tile's nuclei in level-0 pixels, whole even where they reach out of the tile."""
         return self._run(len(self.cascade.levels), True)
 
     def _run(self, depth: int, wants_nuclei: bool) -> RunLengthMasks:
@@ -77,11 +82,15 @@ class TileRun:
                 with torch.inference_mode(), transfers.own_stream(device):
                     return self._attempt(depth, self._collector() if wants_nuclei else None)
             except torch.OutOfMemoryError:
-                pass  # Halved below, once the traceback has let go of its tensors.
+                pass  # The batch is halved below, once the traceback has let go of its tensors.
             halve(self._batch, device)
 
     def _ratio(self, level: int) -> float:
-        """A dense coarsest level is asked about whole squares, which spares listing its pixels."""
+        """How many of the level's pixels lie along one side of a parent.
+
+        The coarsest level has no real parents. If it is dense, it is given squares of `_ROOT_PX` as
+        parents, which spares listing its pixels one by one.
+        """
         is_root = level == 0 and self.cascade.model.card.levels[0].kind == "dense"
         return _ROOT_PX if is_root else self.cascade.ratio(level)
 
@@ -116,7 +125,10 @@ class TileRun:
         collector: Collector | None,
         counts: list[Any],
     ) -> None:
-        """Depth first, so that a block's features and colours are used while still in cache."""
+        """Compute the children of `parents` at level `index`, and recurse on the undecided ones.
+
+        It goes depth first, so that a block's features and colours are used while still in cache.
+        """
         cascade, level = self.cascade, self.cascade.levels[index]
         ratio, is_last = self._ratio(index), index == len(cascade.levels) - 1
         tile_window = cascade.box_at(self.window, index)
@@ -140,13 +152,16 @@ class TileRun:
                     Probabilities(*map(to_host, probabilities)),
                 )
             accepted, undecided = route(probabilities, self.thresholds, index, is_last)
-            if collector and len(voters := nonzero(accepted)):
-                collector.cast(index, pixels.take(voters), probabilities.doubled_share[voters])
-            if index + 1 < depth and len(open_ones := nonzero(undecided)):
-                self._descend(index + 1, pixels.take(open_ones), box, depth, collector, counts)
+            if collector and len(accepted_rows := nonzero(accepted)):
+                collector.cast(
+                    index, pixels.take(accepted_rows), probabilities.doubled_share[accepted_rows]
+                )
+            if index + 1 < depth and len(undecided_rows := nonzero(undecided)):
+                self._descend(index + 1, pixels.take(undecided_rows), box, depth, collector, counts)
 
 
 def _children_in(core: Box, parents: Pixels, ratio: float) -> Any:
+    """How many children of `parents` lie inside `core`."""
     rows, columns = (
         first_child(at + 1, ratio).clip(*ends) - first_child(at, ratio).clip(*ends)
         for at, ends in ((parents.y, core[::2]), (parents.x, core[1::2]))

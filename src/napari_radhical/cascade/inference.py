@@ -1,4 +1,4 @@
-"""Asking one level's network about the children of some pixels."""
+"""Runs one level's network on the children of the pixels that the level above left undecided."""
 
 import math
 import time
@@ -27,29 +27,35 @@ from napari_radhical.networks.refiner import Refiner
 from napari_radhical.slides.images import LazyImage
 
 _LEAST_STRIDE_PX = 4
-_PATCHES_PER_ANSWER, _CLASSES_PER_ANSWER = 4096, 1 << 18  # Between answers a run can be stopped.
+# Pixels per yielded group. A run can be stopped only between two groups.
+_PATCHES_PER_GROUP, _CLASSES_PER_GROUP = 4096, 1 << 18
 
 
 @dataclass(frozen=True)
 class DenseBlock:
+    """A network's outputs for every pixel of a box, and how long they took to compute."""
+
     box: Box
     outputs: Tensor  # a row per pixel of the box
     seconds: float
 
 
+# One tile's computed blocks, by their level's µm per pixel and their number within the level.
 Memo = dict[tuple[float, int], DenseBlock]
 Answers = Iterator[tuple[Box, Pixels]]
 
 
 class LevelRequest(NamedTuple):
+    """What one level is asked to compute: the children of `parents` that lie in `window`."""
+
     level: Level
     parents: Pixels
-    ratio: float  # of the parents' size to their children's
+    ratio: float  # a parent's side divided by a child's
     window: Box  # holds every child that is wanted
     batch: Batch
     memo: Memo | None
-    floor: float  # A child whose first logit is below this may be left out of the answer.
-    tile_window: Box  # holds the windows of all of a tile's questions to this level
+    floor: float  # A child whose foreground logit is below this may be left out of the outputs.
+    tile_window: Box  # holds the windows of all of the tile's requests to this level
 
     @property
     def device(self) -> torch.device:
@@ -57,12 +63,15 @@ class LevelRequest(NamedTuple):
 
 
 def busy_seconds() -> float:
-    """A clock of the work done for this thread, which stands still while others have its core."""
+    """A clock of CPU time: this thread's own, times the number of threads that torch uses.
+
+    Unlike the wall clock, it stands still while other programs have the core.
+    """
     return time.thread_time() * torch.get_num_threads()
 
 
 def ask(request: LevelRequest) -> Answers:
-    """The level's answers a block at a time, each with a box that holds it."""
+    """Run the level's network. Yields the computed pixels in blocks, each with a box around it."""
     match network := request.level.network:
         case DenseNetwork():
             return _block_by_block(request, network)
@@ -95,13 +104,16 @@ def _block_by_block(request: LevelRequest, network: DenseNetwork) -> Answers:
 
 
 def _blocks(request: LevelRequest, network: DenseNetwork) -> Iterator[tuple[Box, DenseBlock]]:
-    """Each block with the part of it that is its to answer for."""
+    """Convolve blocks that cover the requested children, or take them from the memo.
+
+    Each comes with the box in which its outputs count, since a block may be computed larger.
+    """
     level, parents, ratio, window, batch, memo, *_ = request
     cell_px = 2 * max(_LEAST_STRIDE_PX, network.stride_px)
     grid = (window if memo is None else request.tile_window).scaled(1 / cell_px)
     xp = namespace(parents.y)
     is_asked = xp.zeros(grid.area, dtype=xp.bool, device=parents.y.device)
-    ends = (0,) if cell_px % ratio == 0 else (0, 1)  # Families may straddle two cells.
+    ends = (0,) if cell_px % ratio == 0 else (0, 1)  # A parent's children may span two cells.
     for y, x in ((down, across) for down in ends for across in ends):
         rows = ((first_child(parents.y + y, ratio) - y) // cell_px).clip(max=grid.bottom - 1)
         columns = ((first_child(parents.x + x, ratio) - x) // cell_px).clip(max=grid.right - 1)
@@ -137,7 +149,10 @@ def convolve(
     device: torch.device,
     needed: Box | None = None,
 ) -> Tensor:
-    """Only the `needed` part of the box and its margin are read; other outputs mean nothing."""
+    """A dense network's outputs for every pixel of `box`, in the order of `DenseNetwork.rows`.
+
+    If `needed` is given, only that part and its margin are read, and other outputs mean nothing.
+    """
     margin = network.margin_px
     return network.answers(
         upload(image.read(box.grown(margin), (needed or box).grown(margin)), device)
@@ -168,7 +183,7 @@ def _patch_by_patch(request: LevelRequest, network: PatchNetwork) -> Answers:
     side, rows = network.patch_px, batch.patch_rows
 
     def answers(y: Indices, x: Indices) -> Tensor:
-        # Every batch is filled up to one size, so that a pixel's company cannot change its sums.
+        # Every batch is padded to one size, so that rounding never depends on the other pixels.
         top, left = (np.resize(at - side // 2, math.ceil(len(y) / rows) * rows) for at in (y, x))
         rgb = upload(level.image.patches(top, left, side), request.device)
         return torch.cat(list(map(network.answers, rgb.view(-1, rows, side, side, 3))))[: len(y)]
@@ -177,7 +192,7 @@ def _patch_by_patch(request: LevelRequest, network: PatchNetwork) -> Answers:
         box = request.tile_window.grown(math.ceil(ratio))  # Children overhang the slide's edge.
         unknown = torch.full((box.area, ANSWER_CHANNELS), torch.nan, device=request.device)
         memo[level.mpp, 0] = DenseBlock(box, unknown, 0)
-    for y, x in _in_groups(request, _PATCHES_PER_ANSWER):
+    for y, x in _in_groups(request, _PATCHES_PER_GROUP):
         if memo is None:
             yield window, Pixels(y, x, answers(y, x))
             continue
@@ -192,7 +207,7 @@ def _from_class_map(request: LevelRequest, network: LadderNet) -> Answers:
     class_map = request.level.class_map
     assert class_map
     nuclear = [index for index, name in enumerate(network.classes) if index and name != MEMBRANE]
-    for y, x in _in_groups(request, _CLASSES_PER_ANSWER):
+    for y, x in _in_groups(request, _CLASSES_PER_GROUP):
         some = class_map.pixels(y, x)[:, nuclear].sum(axis=1, dtype=np.float32) / CERTAIN
         outputs = torch.zeros(len(y), ANSWER_CHANNELS)
         outputs[:, SOME] = torch.from_numpy(some).logit(1e-4)

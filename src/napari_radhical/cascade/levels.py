@@ -1,4 +1,4 @@
-"""A model's levels laid over one slide."""
+"""Fits a model's levels to one slide: which of them run, at what scale, and on which image."""
 
 import math
 from dataclasses import dataclass
@@ -15,23 +15,27 @@ from napari_radhical.slides.balancing import BalancedImage
 from napari_radhical.slides.images import LazyImage
 from napari_radhical.slides.slide import Slide
 
-# Models learn at a wider range of scales than this, so such slides need no resampling.
+# A slide within this factor of a level's scale, or of a power of 2 times it, is not interpolated to
+# match. Models are trained on a wider range of scales than that.
 _SNAP_FACTOR = 1.12
 # A level that would enlarge the scan by more than this has no new detail to see.
 _LARGEST_ENLARGEMENT = 1.45
-# Up to here levels are made from level 0. In a file's own 1 µm level, JPEG smears a nucleus's
-# colour over its neighbours, which doubled the false nuclei in loose collagen.
+# Levels this fine or finer are reduced from the full-resolution image. In a file's own 1 µm level,
+# JPEG smears a nucleus's colour over its neighbours, which doubled the false nuclei in loose
+# collagen.
 _COARSEST_DETAILED_MPP = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
+    """One level of a model, with the slide at the scale that its network needs."""
+
     network: Network
-    mpp: float  # as the model names it; within 12% of the truth
+    mpp: float  # nominal µm per pixel, from the model; the true size is within 12% of it
     downsample: float  # level-0 pixels of the slide per pixel
     image: LazyImage  # what its network sees
     bounds: Box
-    has_boundary_class: bool
+    has_boundary_class: bool  # whether it can call a pixel partly nucleus; the finest cannot
 
     @property
     def class_map(self) -> LazyImage | None:
@@ -42,7 +46,10 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
-    """The levels that a slide is fine enough for, coarse first. The last one decides."""
+    """A model fitted to a slide: the levels that the slide is fine enough for, coarsest first.
+
+    The last of them decides every pixel that is still undecided.
+    """
 
     slide: Slide
     model: Model
@@ -69,11 +76,11 @@ class Cascade:
         return cls(slide, model, tuple(levels))
 
     def ratio(self, level: int) -> float:
-        """Pixels of `level` along one pixel of the level above; 1 for the coarsest."""
+        """How many pixels of `level` lie along one pixel of the level above; 1 for the coarsest."""
         return round(self.levels[max(level - 1, 0)].mpp / self.levels[level].mpp, 9)
 
     def descend(self, index: Array, start: int, stop: int) -> Array:
-        """The first descendant at level `stop` of rows or columns of level `start`."""
+        """Map rows or columns of level `start` to their first descendants at the finer `stop`."""
         for level in range(start + 1, stop + 1):
             index = first_child(index, self.ratio(level))
         return index
@@ -90,9 +97,9 @@ class Cascade:
         )
 
     def split(self, box: Box, side_um: float) -> list[Box]:
-        """The cells of that grid which a box of the coarsest level touches."""
+        """The tiles, of a fixed grid about `side_um` wide, that a coarsest-level box touches."""
         bounds = self.levels[0].bounds
-        # Sides that are multiples of 32 µm give grids that nest.
+        # Sides are multiples of 32 µm, so that the edges of small and large tiles line up.
         side_px = max(1, round(32 / self.levels[0].mpp)) * max(1, round(side_um / 32))
         return [cell.clipped(bounds) for cell in box.clipped(bounds).tiles(side_px, side_px)]
 

@@ -1,4 +1,4 @@
-"""Some pixels of one level, and how they descend to the next."""
+"""Sparse sets of one level's pixels, and the mapping between parents and their children."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from napari_radhical.networks.outputs import ALL, SOME, VOTE
 
 
 class Pixels(NamedTuple):
-    """Each has a row of its level's outputs."""
+    """Some pixels of one level: their rows, their columns, and a row of network outputs each."""
 
     y: Array
     x: Array
@@ -31,17 +31,22 @@ class Pixels(NamedTuple):
         return Probabilities(*(cast(beside(self.y, p + 0.5), "uint8") for p in (nucleus, some)))
 
     def votes(self) -> Array:
+        """Each pixel's predicted (y, x) step to its nucleus's centre, in `VOTE_UNIT_UM`."""
         return beside(self.y, self.outputs[:, VOTE].float())
 
 
 def parent(index: Array, ratio: float) -> Array:
+    """The row or column that holds each of these, on a grid `ratio` times coarser."""
     if ratio == int(ratio):
         return index // int(ratio)
     return cast((cast(index, "float64") + 0.5) / ratio, "int32")
 
 
 def children(y: Array, x: Array, ratio: float) -> tuple[Array, Array]:
-    """The pixels of a finer grid whose centres lie in these, family by family and row by row."""
+    """The pixels of a grid `ratio` times finer whose centres lie in these pixels.
+
+    They come parent by parent, and row by row within each parent.
+    """
     side, xp = math.ceil(ratio), namespace(y)
     top, left = first_child(y, ratio), first_child(x, ratio)
     if side == 2:  # Several times faster than broadcasting along so short an axis.

@@ -1,4 +1,8 @@
-"""The paper's rule: accept, reject or look closer.
+"""The RADHicaL paper's rule for each pixel: accept it, reject it, or pass it to a finer level.
+
+The paper gives a pixel three probabilities that add up to 1: p that all of it is nucleus, n that
+none of it is, and c that a nucleus's boundary crosses it. A pixel is accepted if p is above the
+level's accept threshold, or else rejected if p + c is below its reject threshold.
 
 Probabilities are bytes, so that the overlay and the analysis compare the very same numbers.
 """
@@ -18,17 +22,22 @@ CERTAIN = 255
 
 
 class Probabilities(NamedTuple):
+    """Two probabilities for each pixel, from 0 to `CERTAIN`."""
+
     nucleus: Bytes  # p: all of the pixel is nucleus
     foreground: Bytes  # p + c: at least a part of it is
 
     @property
     def doubled_share(self) -> Array:
-        """Twice p + c / 2, the share of the pixel that is nucleus if a boundary is half."""
+        """The expected share of the pixel that is nucleus, doubled to stay a whole number.
+
+        A boundary pixel counts as half, so the share is p + c / 2. It runs up to 2 × `CERTAIN`.
+        """
         return cast(self.nucleus, "int16") + self.foreground
 
 
 def least_useful_logit(thresholds: Thresholds, level: int, is_last: bool) -> float:
-    """Below this logit of p + c a pixel is sure to be rejected, whatever the rounding."""
+    """The foreground logit below which a pixel is sure to be rejected, whatever the rounding."""
     gate = None if is_last else thresholds.gates[level]
     least = (thresholds.final if gate is None else min(gate.accept, gate.reject)) - 2 / CERTAIN
     return math.log(least / (1 - least)) if least > 0 else -math.inf

@@ -1,4 +1,8 @@
-"""A LadderNet's answers as an image, sliced and stitched on a grid that no tile can shift."""
+"""A LadderNet's class probabilities as a lazy image.
+
+The network pads its input, so its output depends on where the input was cut. It therefore runs on
+overlapping slices of one fixed grid, and every tile of the cascade reads the same values.
+"""
 
 import torch
 
@@ -12,7 +16,7 @@ _SLICE_PX, _OVERLAP_PX = 256, 16
 
 
 class ClassMap(LazyImage):
-    """A channel for each class: its probability, as a byte."""
+    """An image with a channel for each class, which holds its probability as a byte."""
 
     def __init__(self, image: LazyImage, network: LadderNet) -> None:
         super().__init__(*image.bounds.shape, (_SLICE_PX, _SLICE_PX))

@@ -1,4 +1,8 @@
-"""Separate nuclei from accepted pixels that cast no votes: a watershed, opening and closing."""
+"""Splits a mask into nuclei by a watershed, for the models that predict no centre votes.
+
+The mask is opened to drop specks, cut at its waists by a watershed on the distance to its edge, and
+closed to fill notches.
+"""
 
 from dataclasses import replace
 
@@ -20,7 +24,10 @@ _SPECK_UM = 0.5
 
 
 class Splitter:
-    """Takes the place of `CentreVotes`. A tile owns the nuclei whose centroids lie in it."""
+    """Paints the accepted pixels into a mask, and splits the mask into nuclei.
+
+    It is the counterpart of `CentreVotes`. A tile owns the nuclei whose centroids lie in it.
+    """
 
     def __init__(self, cascade: Cascade, window: Box) -> None:
         self._cascade, self._last = cascade, len(cascade.levels) - 1
@@ -42,8 +49,10 @@ class Splitter:
         if not self._shares.any():
             return RunLengthMasks.empty()
         labels = _separate(self._shares > 0, grid.mpp)
-        area, belief = (np.bincount(labels.ravel(), w)[1:] for w in (None, self._shares.ravel()))
-        confidence = (belief[area > 0] / area[area > 0] / (2 * CERTAIN)).round(3).astype(np.float32)
+        area, share_sum = (np.bincount(labels.ravel(), w)[1:] for w in (None, self._shares.ravel()))
+        confidence = (
+            (share_sum[area > 0] / area[area > 0] / (2 * CERTAIN)).round(3).astype(np.float32)
+        )
         found = fill_holes(
             keep_largest_parts(RunLengthMasks.from_labels(labels).moved(self._window))
         )

@@ -15,12 +15,15 @@ _threads = threading.local()
 
 
 def keeps_pixels(device: torch.device) -> bool:
-    """Whether the whole cascade runs there, or only its networks."""
+    """Whether the lists of pixels stay on this device too. If not, only networks run there."""
     return device.type == "cuda"
 
 
 def upload(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
-    """From pinned memory, so that the thread can decode on while the copy is under way."""
+    """The values as a tensor on the device. A tensor is returned as it is.
+
+    Copies to CUDA go through pinned memory, so that the thread can work on while they are made.
+    """
     if isinstance(values, Tensor):
         return values
     tensor = torch.from_numpy(values)
@@ -30,13 +33,16 @@ def upload(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
 
 
 def beside(like: Array, values: Array) -> Array:
-    """As the same kind of array as `like`, in the same place."""
+    """`values` as the same kind of array as `like` (NumPy or torch), on the same device."""
     return upload(values, like.device) if isinstance(like, Tensor) else to_host(values)
 
 
 @contextmanager
 def own_stream(device: torch.device) -> Iterator[None]:
-    """A thread that waits for its tile then waits for no other's, and copies overlap with work."""
+    """Run the block on a CUDA stream that belongs to this thread. Other devices need none.
+
+    A thread then waits only for its own tile, and its copies overlap with other threads' work.
+    """
     if device.type != "cuda":
         yield
         return

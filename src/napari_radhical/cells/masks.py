@@ -1,4 +1,4 @@
-"""Nuclei as horizontal runs of pixels, which cost by the nucleus and not by the slide."""
+"""Nuclei as run-length masks, whose memory grows with the nuclei and not with the slide."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,11 @@ Columns = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class RunLengthMasks:
-    """Runs sorted by owner, row and column. Owners count from 0, with none missing."""
+    """The filled masks of many nuclei, as horizontal runs of pixels.
+
+    Run `i` covers columns `left[i]` to `right[i]` of row `y[i]`, and belongs to nucleus number
+    `owner[i]`. Runs are sorted by owner, row and column. Owners count from 0, with none missing.
+    """
 
     owner: Indices
     y: Indices
@@ -29,6 +33,7 @@ class RunLengthMasks:
 
     @classmethod
     def joined(cls, parts: "list[RunLengthMasks]") -> "RunLengthMasks":
+        """The nuclei of all the parts, numbered in order. Their confidence is not kept."""
         if not parts:
             return cls.empty()
         firsts = np.cumsum([0, *map(len, parts)], dtype=np.int32)
@@ -55,16 +60,17 @@ class RunLengthMasks:
 
     @cached_property
     def first_runs(self) -> Indices:
-        """Where each nucleus's runs start, and where the last one's end."""
+        """The index of each nucleus's first run, followed by the total number of runs."""
         return np.searchsorted(self.owner, np.arange(len(self) + 1)).astype(np.int32)
 
     def runs(self, index: NDArray[np.bool_] | NDArray[np.integer]) -> "RunLengthMasks":
-        """Some runs, under their old owners' numbers."""
+        """The selected runs. Owners keep their numbers, which may leave gaps; see `renumbered`."""
         return RunLengthMasks(
             self.owner[index], self.y[index], self.left[index], self.right[index], self.confidence
         )
 
     def renumbered(self) -> "RunLengthMasks":
+        """The same runs, with their owners numbered from 0 again and no gaps."""
         is_new = np.diff(self.owner, prepend=self.owner[:1]) != 0
         confidence = None if self.confidence is None else self.confidence[np.unique(self.owner)]
         return RunLengthMasks(
@@ -76,13 +82,13 @@ class RunLengthMasks:
         return self.runs(wanted[self.owner]).renumbered()
 
     def moved(self, to: Box) -> "RunLengthMasks":
-        """From the pixels of an array that holds this box, to those that the box is in."""
+        """The masks shifted by the top left corner of `to`: from a crop's pixels to the image's."""
         return replace(
             self, y=self.y + to.top, left=self.left + to.left, right=self.right + to.left
         )
 
     def pixels(self) -> tuple[Indices, Indices, Indices]:
-        """The owner, row and column of each."""
+        """The owner, row and column of every pixel of every nucleus."""
         lengths = self.right - self.left
         return self.owner.repeat(lengths), self.y.repeat(lengths), expand_ranges(self.left, lengths)
 
@@ -90,14 +96,17 @@ class RunLengthMasks:
         return self._total(self.right - self.left)
 
     def scaled(self, factor: float, bounds: Box) -> "RunLengthMasks":
-        """On a grid `factor` times finer, where each pixel takes the owner under its centre."""
+        """The masks on a grid `factor` times finer, by nearest neighbour, clipped to `bounds`."""
         if factor == 1:
             return self
-        outlines = self.resampled(factor, bounds)
-        return outlines.runs(np.lexsort((outlines.left, outlines.y, outlines.owner))).renumbered()
+        masks = self.resampled(factor, bounds)
+        return masks.runs(np.lexsort((masks.left, masks.y, masks.owner))).renumbered()
 
     def paint(self, canvas: NDArray[Any], box: Box, values: NDArray[Any], downsample: int) -> None:
-        """Set each nucleus to its value on a canvas that shows `box` of a coarser grid."""
+        """Fill nucleus `i` with `values[i]` on `canvas`, in place.
+
+        The canvas shows `box` of a grid that is `downsample` times coarser than the masks'.
+        """
         near = box.scaled(downsample)
         visible = self.runs(
             (self.y >= near.top) & (self.y < near.bottom) & (self.left < near.right)
@@ -108,7 +117,11 @@ class RunLengthMasks:
         canvas.ravel()[expand_ranges(starts, lengths)] = np.repeat(values[visible.owner], lengths)
 
     def measure(self, mpp: float) -> Columns:
-        """Centroids count from the slide's corner, so the first pixel's centre is (0.5, 0.5)."""
+        """Each nucleus's centroid, area, axes, angle, confidence and bounding box, as columns.
+
+        The axes are those of the ellipse with the same second moments. Centroids count from the
+        slide's corner, so the first pixel's centre is (0.5, 0.5).
+        """
         lengths = (self.right - self.left).astype(np.float64)
         area = self.areas_px()
         mid_x, mid_y = (self.left + self.right) / 2, self.y + 0.5

@@ -1,4 +1,7 @@
-"""Between runs of pixels and polygons, exactly: a pixel is inside when its centre is."""
+"""Converts run-length masks to polygons and back, without loss.
+
+A pixel is inside a polygon when its centre is.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,10 +15,13 @@ from napari_radhical.geometry import Box, Indices, expand_ranges
 
 
 class Rings(NamedTuple):
-    """Closed rings in the order of their owners. No two touch, and none crosses itself."""
+    """The outlines of many nuclei and of their holes, as closed rings sorted by nucleus.
+
+    No two rings touch, and none crosses itself.
+    """
 
     xy: NDArray[np.float64]
-    starts: Indices  # of each ring in `xy`, and the last one's end
+    starts: Indices  # the index in `xy` of each ring's first point, followed by `len(xy)`
     owner: Indices
     is_hole: NDArray[np.bool_]
 
@@ -26,7 +32,11 @@ class Rings(NamedTuple):
 
 
 def trace(outlines: RunLengthMasks) -> Rings:
-    """Through the middle of each run's two ends, and half a pixel out where a ring turns back."""
+    """The outline of every mask.
+
+    A ring passes through the middle of the left and right edge of each run. Where it turns back, at
+    the top or bottom of a shape, it steps half a pixel out to enclose that row's centres.
+    """
     x = np.column_stack([outlines.left, outlines.right]).ravel()
     y = np.repeat(outlines.y, 2)
     owner = np.repeat(outlines.owner, 2)
@@ -56,7 +66,11 @@ def trace(outlines: RunLengthMasks) -> Rings:
 def _following(
     owner: Indices, y: Indices, x: Indices, is_right: NDArray[np.intp]
 ) -> NDArray[np.intp]:
-    """Left ends lead down and right ends up. Along each line between two rows, ends pair off."""
+    """For each end of a run, the index of the next end along its ring.
+
+    A ring goes down through left ends and up through right ends. On the line between two rows, the
+    ends that arrive and those that leave pair off from left to right.
+    """
     line = owner.astype(np.int64) * (np.ptp(y) + 2) + (y - y.min())
     span = 2 * (int(np.ptp(x)) + 1)
     # At one column a right end comes first, which keeps pixels that touch by a corner apart.
@@ -68,7 +82,10 @@ def _following(
 
 
 def _ring_order(following: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """All ends, ring by ring from each ring's first; and that first. By doubling jumps."""
+    """The indices of all run ends in ring order, and for each of them its ring's first end.
+
+    It uses pointer jumping: each pass doubles the distance that is followed along the rings.
+    """
     first, to_first = np.arange(len(following)), np.zeros(len(following), np.intp)
     jump, length = following, 1
     while (is_earlier := first[jump] < first).any():
@@ -80,7 +97,7 @@ def _ring_order(following: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[
 
 
 def rasterise(polygons: Sequence[shapely.Geometry], bounds: Box) -> tuple[RunLengthMasks, Indices]:
-    """Those that hold a pixel of `bounds`, and which they are."""
+    """The masks of the polygons that hold a pixel of `bounds`, and those polygons' indices."""
     parts, whose_part = shapely.get_parts(polygons, return_index=True)
     rings, whose_ring = shapely.get_rings(parts, return_index=True)
     xy, ring = shapely.get_coordinates(rings, return_index=True)

@@ -1,4 +1,4 @@
-"""Making each nucleus one solid piece, working on its runs alone."""
+"""Makes each nucleus one solid piece, working on its runs with no label image."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +16,21 @@ _ROW = 1 << _PLACE_BITS
 
 
 def _places(owner: Array, y: Array, x: Array) -> Array:
-    """Increasing in the order of runs. The row below is `_ROW` further on."""
+    """One sort key per pixel, by owner, row and column. The pixel below is `_ROW` further on."""
     return (cast(owner, "int64") * _ROW + y) * _ROW + x
 
 
 def segment_keys(owner: Array, top: Array, left: Array, side: int, window: Box) -> list[Array]:
-    """Squares of pixels as one key for each of their rows."""
+    """Encode squares of pixels for `join_segments`, as one integer for each row of each square."""
     keys = _places(owner, top - window.top, left - window.left) << _LENGTH_BITS | side
     return [keys + (row * _ROW << _LENGTH_BITS) for row in range(side)]
 
 
 def join_segments(keys: Array, window: Box) -> RunLengthMasks:
-    """Short pieces of rows, in any order, as sorted runs. Only these leave a GPU."""
+    """Merge the keys of `segment_keys`, in any order, into sorted runs.
+
+    The merging happens on the keys' device, so only the finished runs are copied from a GPU.
+    """
     if not len(keys):
         return RunLengthMasks.empty()
     xp, keys = namespace(keys), in_order(keys)
@@ -54,7 +57,7 @@ def _spans(
 
 
 def _parts(runs: RunLengthMasks) -> Indices:
-    """A number for each run, shared by the runs of one owner that touch from row to row."""
+    """Label the connected parts: runs of one owner that touch from row to row share a number."""
     starts, ends = _spans(runs, runs)
     first = np.searchsorted(ends, starts + _ROW, "right").astype(np.int32)
     counts = np.searchsorted(starts, ends + _ROW, "left").astype(np.int32) - first
@@ -83,7 +86,11 @@ def keep_largest_parts(outlines: RunLengthMasks) -> RunLengthMasks:
 
 
 def fill_holes(outlines: RunLengthMasks) -> RunLengthMasks:
-    """A hole is a group of gaps between runs that no row above or below leaves open."""
+    """The masks with their enclosed holes filled.
+
+    A hole is a connected group of gaps between runs, none of which opens to the outside through the
+    row above or below.
+    """
     owner, y, left, right = outlines.owner, outlines.y, outlines.left, outlines.right
     has_gap = (owner[1:] == owner[:-1]) & (y[1:] == y[:-1])
     before = np.flatnonzero(has_gap)

@@ -1,4 +1,4 @@
-"""How long a slide, or a region of it, would take, from timing a few tiles."""
+"""Estimates how long a slide, or a region of it, would take, by timing a few sample tiles."""
 
 import statistics
 
@@ -17,12 +17,17 @@ from napari_radhical.slides.sampling import spread, tissue_share
 
 _CANDIDATES, _SAMPLES = 600, 8
 _LEAST_TISSUE = 0.08
-_OVERHEAD = 1.5  # decoding, glass in blocks at the tissue's edge, and writing; from benchmarks
+# A factor, from the benchmarks, for what the samples leave out: decoding, writing, and the glass in
+# blocks at the tissue's edge.
+_OVERHEAD = 1.5
 _PATCH_SAMPLE_UM, _PATCH_SAMPLES = 32, 16  # The published model is too slow for larger ones.
 
 
 class Estimator:
-    """For jobs that differ only in their thresholds. Use it from one thread at a time."""
+    """Estimates a run's time, and keeps its samples so that later estimates are quick.
+
+    Use one only for jobs that differ in nothing but thresholds, and from one thread at a time.
+    """
 
     def __init__(self, region: Region | None = None) -> None:
         self._region = region or Region()
@@ -41,13 +46,13 @@ class Estimator:
         return float(halo * busy_s / worker_count())
 
     def _time_tile(self, job: Job, tile: Box, control: Control) -> tuple[float, float]:
-        """Seconds per pixel of the coarsest level: in tissue, and for that level alone."""
+        """Seconds per coarsest-level pixel: for the whole cascade, and for that level alone."""
         cascade, memo = job.cascade, self._memos[tile]
         earlier = dict(memo)
         run = TileRun(cascade, tile, job.thresholds, memo, check=control.check)
         started = busy_seconds()
         job.columns(run.nuclei())
-        if class_map := cascade.levels[-1].class_map:  # What the run read of it was cached.
+        if class_map := cascade.levels[-1].class_map:  # The run's reads were cached, so time one.
             class_map.read_once(cascade.box_at(tile, len(cascade.levels) - 1))
         spent = busy_seconds() - started
         spent += sum(block.seconds for key, block in earlier.items() if memo[key] is block)

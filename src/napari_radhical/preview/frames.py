@@ -1,4 +1,7 @@
-"""The cascade on what a viewer shows: coarse first, and from cached work where there is any."""
+"""The live preview: runs the cascade on the part of a slide that is on screen.
+
+Coarse levels are shown first, and each tile's work is cached for the next pan or threshold.
+"""
 
 import math
 import threading
@@ -29,20 +32,25 @@ _CACHE_BYTES = 300 * 2**20
 
 
 class View(NamedTuple):
+    """The part of a slide that is on screen, and how far it is zoomed out."""
+
     box: Box  # level-0 pixels
     screen_px: float  # level-0 pixels per screen pixel
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Images of `box` on the grid that is `downsample` times coarser than level 0."""
+    """One update of the preview: the levels' probabilities so far, and in the end the nuclei.
+
+    Its images show `box` of a grid that is `downsample` times coarser than level 0.
+    """
 
     box: Box
     downsample: int
     maps: tuple[ProbabilityMap, ...]  # of the levels computed so far
-    shares: list[float]
+    shares: list[float]  # per level, the share of its pixels that was computed
     is_final: bool
-    ids: NDArray[np.int32] | None = None  # one more than each nucleus's row of `columns`
+    ids: NDArray[np.int32] | None = None  # a label image; nucleus n is row n - 1 of `columns`
     columns: Columns | None = None
 
 
@@ -61,7 +69,10 @@ class _TileState:
 
 
 class Previewer:
-    """For jobs that differ only in their thresholds. Use it from one thread at a time."""
+    """Computes preview frames, and caches each tile's network outputs between calls.
+
+    Use one only for jobs that differ in nothing but thresholds, and from one thread at a time.
+    """
 
     def __init__(self) -> None:
         self._states: LRUCache[Box, _TileState] = LRUCache(_CACHE_BYTES, lambda s: s.nbytes)
@@ -115,8 +126,8 @@ class Previewer:
         run = TileRun(job.cascade, tile, job.thresholds, dict(state.memo), record)
         nuclei = None
         if want_nuclei:
-            outlines = run.nuclei()
-            nuclei = outlines, job.columns(outlines)
+            masks = run.nuclei()
+            nuclei = masks, job.columns(masks)
         else:
             run.probe(depth)
         state = _TileState(run.memo or {}, job.thresholds, maps, run.computed_px, nuclei)
@@ -135,9 +146,8 @@ class _Canvas:
         self._maps: list[ProbabilityMap] = []
         self._computed_px: dict[Box, list[int]] = {}
         self._depths: dict[Box, int] = {}
-        self._shown: dict[
-            int, ProbabilityMap
-        ] = {}  # copies that frames share, until a level changes
+        # By level, a copy of its map that successive frames share until it is painted again.
+        self._shown: dict[int, ProbabilityMap] = {}
         self._ids = np.zeros(self._box.shape, np.int32)
         self._columns: list[Columns] = []
 
@@ -151,10 +161,10 @@ class _Canvas:
             self._shown.pop(index, None)
             self._paint_level(index, tile, state.maps[index])
         if with_nuclei and state.nuclei:
-            outlines, columns = state.nuclei
+            masks, columns = state.nuclei
             first_id = 1 + sum(len(earlier["x"]) for earlier in self._columns)
-            ids = np.arange(first_id, first_id + len(outlines), dtype=np.int32)
-            outlines.paint(self._ids, self._box, ids, self._downsample)
+            ids = np.arange(first_id, first_id + len(masks), dtype=np.int32)
+            masks.paint(self._ids, self._box, ids, self._downsample)
             self._columns.append(columns)
 
     def _paint_level(self, index: int, tile: Box, values: ProbabilityMap) -> None:

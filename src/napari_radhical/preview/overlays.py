@@ -1,6 +1,7 @@
-"""Levels' probabilities and decisions as colours: red none, green look closer, blue nucleus.
+"""Colours the preview: red for background, green for undecided and blue for nucleus.
 
-A pixel's two probabilities share 16 bits, so any threshold is one table lookup away.
+A pixel's two probabilities are packed into 16 bits, so that recolouring for new thresholds takes
+one table lookup. `cascade.routing` explains p, n and c.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from napari_radhical.settings import Thresholds
 
 ProbabilityMap = NDArray[np.uint16]
 Rgba = NDArray[np.uint8]
-NOT_ASKED = CERTAIN << 8  # p above p + c, which no answer can be
+NOT_ASKED = CERTAIN << 8  # marks a pixel not computed: p > p + c, which no network gives
 REJECTED, UNDECIDED, ACCEPTED = (255, 40, 30), (0, 225, 60), (20, 70, 255)
 # Red covers most of a slide, so it is the faintest; and fainter still where a coarser level chose.
 _ALPHAS = np.array([110, 235, 235])
@@ -29,13 +30,16 @@ def pack(probabilities: Probabilities) -> ProbabilityMap:
 
 
 def decisions(maps: Sequence[ProbabilityMap], thresholds: Thresholds, level_count: int) -> Rgba:
-    """The state of every pixel after the last of `maps`, which start at the coarsest level."""
+    """Colour each pixel by whether it is rejected, undecided or accepted after all of `maps`.
+
+    `maps` has one image for each level computed so far, coarsest first, all of the same shape.
+    """
     state = np.ones(maps[0].shape, np.uint8)
     for level, values in enumerate(maps):
         accepted, undecided = route(_EVERY_PAIR, thresholds, level, level == level_count - 1)
         table = (2 * accepted + undecided).astype(np.uint8)
         table[(table == 0) & (level < len(maps) - 1)] = 3
-        table[NOT_ASKED] = 1  # passed on, but not answered yet
+        table[NOT_ASKED] = 1  # passed on, but not computed yet
         if level:
             cv2.copyTo(table.take(values), (state == 1).view(np.uint8), state)
         else:
@@ -47,7 +51,7 @@ def decisions(maps: Sequence[ProbabilityMap], thresholds: Thresholds, level_coun
 
 
 def probabilities(values: ProbabilityMap) -> Rgba:
-    """One level's n, c and p as a mix of the three colours; clear where it was not asked."""
+    """One level's n, c and p as a mix of red, green and blue; clear where nothing was computed."""
     nucleus, some = (p / CERTAIN for p in _EVERY_PAIR)
     weights = np.column_stack([1 - some, (some - nucleus).clip(min=0), nucleus])
     palette = weights @ np.column_stack([[REJECTED, UNDECIDED, ACCEPTED], _ALPHAS])
