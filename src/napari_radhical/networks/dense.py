@@ -64,7 +64,10 @@ class DenseNetwork(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        """(1, 3, height + margins, width + margins) to a row per pixel, in the order of `rows`."""
+        """Standardised (1, 3, height + margins, width + margins) to (pixels, channels) outputs.
+
+        The pixels come in the order that `rows` gives.
+        """
         skips = []
         for encoder in self.encoders:
             x = encoder(x)
@@ -77,7 +80,7 @@ class DenseNetwork(nn.Module):
         return _pointwise(self.head, x.float()).view(-1, self.channels)
 
     def answers(self, rgb: Tensor) -> Tensor:
-        """Like `forward`, from (rows, columns, 3) bytes and for inference alone."""
+        """A faster `forward` for inference, which takes an image of (rows, columns, 3) bytes."""
         if self.shortcut:
             return self.shortcut(rgb)
         x, skips = standardise(rgb, self.head.weight.dtype)[None].permute(0, 3, 1, 2), []
@@ -102,25 +105,31 @@ class DenseNetwork(nn.Module):
         )
 
     def set_precision(self, dtype: torch.dtype) -> None:
-        """This also readies `answers`."""
+        """Convert the weights, and build the fused layers. Call it before `answers`."""
         self.to(dtype)
         self._layers = self._chains()
 
     @staticmethod
     def places(rows: Any, width: int) -> tuple[Any, Any]:
-        """The inverse of `rows`."""
+        """The (y, x) of the pixels at these rows of the output; the inverse of `rows`."""
         pair_y = (rows >> 2) // (width // 2)
         pair_x = (rows >> 2) - pair_y * (width // 2)
         return 2 * pair_y + (rows >> 1 & 1), 2 * pair_x + (rows & 1)
 
     @staticmethod
     def rows(y: Index, x: Index, width: int) -> Index:
-        """Where pixels are in the output, which keeps each 2×2 together to save a shuffle."""
+        """The row of the output that holds each pixel (y, x) of an image `width` wide.
+
+        The head predicts 2×2 pixels at once, and they stay together to save a pixel shuffle.
+        """
         rows: Index = ((y >> 1) * width + (y & 1)) * 2 + (x >> 1) * 4 + (x & 1)
         return rows
 
 
 def _pointwise(conv: nn.Module, x: Tensor) -> Tensor:
-    """A 1×1 convolution, channels last. As a convolution, torch runs it slowly on one thread."""
+    """A 1×1 convolution as a matrix product, with the channels last in the result.
+
+    torch's own convolution is slow for this on one thread.
+    """
     assert isinstance(conv, nn.Conv2d)
     return linear(x.permute(0, 2, 3, 1), conv.weight.flatten(1), conv.bias)

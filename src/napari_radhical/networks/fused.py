@@ -1,4 +1,4 @@
-"""Layers one after another, for inference. On a CPU each takes one call, with its ReLU fused in."""
+"""Runs a sequence of layers for inference. On x86 a layer and its ReLU are one fused call."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ _fused: Any = cpu_has("avx2") and getattr(torch.ops.mkldnn, "_convolution_pointw
 
 
 class Chain:
-    """Of convolutions or linear layers, with a ReLU between each two."""
+    """A sequence of convolutions or linear layers, with a ReLU between each two."""
 
     def __init__(self, layers: Sequence[Any], relu_last: bool) -> None:
         self._steps = []

@@ -1,4 +1,4 @@
-"""A dense network in 8-bit integers, which a CPU convolves two to four times as fast as floats.
+"""A dense network quantised to 8 bits, which a CPU runs two to four times as fast as floats.
 
 Every activation is a byte that spans its channel's calibrated range. All scales and offsets are
 folded into the weights, so each layer is one call, and saturating at 0 is its ReLU.
@@ -18,7 +18,7 @@ from napari_radhical.networks.devices import cpu_has
 from napari_radhical.networks.fused import NO_DILATION, NO_PADDING
 from napari_radhical.networks.outputs import CENTRE, SPREAD
 
-_AS_IT_IS = (1.0, 0)  # a scale and a zero point
+_AS_IT_IS = (1.0, 0)  # the scale and zero point that leave values unchanged
 _NOTHING_FUSED: tuple[Any, ...] = ("none", [], "")
 # The operator that torch's own compiler uses, under its names in later and earlier releases.
 _convolve: Any = getattr(torch.ops.onednn, "qconv_pointwise", None) or getattr(
@@ -31,7 +31,7 @@ def is_supported() -> bool:
 
 
 class Coding(NamedTuple):
-    """Per channel, a byte stands for `low + step × byte`."""
+    """How activations are quantised: in each channel, a byte stands for `low + step × byte`."""
 
     low: Tensor
     step: Tensor
@@ -42,7 +42,10 @@ class Coding(NamedTuple):
 
 
 def _rounded_to_keep_sums(weight: Tensor) -> Tensor:
-    """To the nearest, but for the few taps per kernel that were closest to going the other way."""
+    """Round the weights to integers, keeping each kernel's sum as close as possible.
+
+    Most go to the nearest integer. The few that were closest to a tie may go the other way.
+    """
     taps = weight.contiguous().flatten(2)
     floor = taps.floor()
     ranks = (floor - taps).argsort(2).argsort(2)
@@ -50,6 +53,8 @@ def _rounded_to_keep_sums(weight: Tensor) -> Tensor:
 
 
 class _Layer:
+    """One quantised convolution, from bytes coded as `source` to bytes or floats as `target`."""
+
     def __init__(self, conv: Any, source: Coding, target: Coding | torch.dtype) -> None:
         weight = conv.weight.float()
         bias = conv.bias.float() + (weight * source.low[:, None, None]).sum((1, 2, 3))
@@ -75,6 +80,8 @@ class _Layer:
 
 
 class IntegerNetwork:
+    """A stand-in for `DenseNetwork.answers` in 8-bit arithmetic, from calibrated `ranges`."""
+
     def __init__(self, network: DenseNetwork, ranges: Ranges, answers_dtype: torch.dtype) -> None:
         spans = {name: torch.tensor(pair) for name, pair in ranges.items()}
         names = {module: name for name, module in network.named_modules()}
@@ -89,7 +96,7 @@ class IntegerNetwork:
                 layers.append(_Layer(unit.conv, source, coding))
             return layers
 
-        # A skip and what is added to it share a step, so that their bytes can simply be added.
+        # A skip connection and the upsampled features share a step, so their bytes can be added.
         sums = [Coding.spanning(*spans[names[decoder]]) for decoder in network.decoders]
         skips = [Coding(0 * total.low, total.step) for total in sums]
         self._encoders = [
@@ -113,7 +120,9 @@ class IntegerNetwork:
                 t[0].permute(1, 2, 0).flatten(1).numpy()
                 for t in (x, skip[..., trim:-trim, trim:-trim])
             )
-            cv2.add(total, added, total)  # Unlike torch's, it saturates.
+            cv2.add(
+                total, added, total
+            )  # It stops at 255, where torch's addition would wrap round.
             x = _through(decoder, x)
         return self._head(x).permute(0, 2, 3, 1).reshape(-1, self._channels)
 

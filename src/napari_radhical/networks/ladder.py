@@ -47,7 +47,10 @@ class _UNet(nn.Module):
         self._is_plain = is_plain
 
     def forward(self, x: Tensor, rungs: list[Tensor] | None) -> list[Tensor]:
-        """Each level's last features, finest first. `rungs` are those of the U-Net before."""
+        """The decoder's features at each scale, finest first.
+
+        `rungs` are the same from the U-Net before, and are added into this one's encoder.
+        """
         encoded = []
         for level, encoder in enumerate(self.encoders):
             encoded.append(x := encoder(x, rungs[level] if rungs else None))
@@ -62,7 +65,11 @@ class _UNet(nn.Module):
 
 
 class LadderNet(nn.Module):
-    """It pads, so its answers hold still only on a fixed grid of slices; see `ClassMap`."""
+    """Two U-Nets in series, joined at every scale, that give each pixel a class.
+
+    Its convolutions pad, so an output depends on where the input was cut. `ClassMap` therefore runs
+    it on a fixed grid of slices.
+    """
 
     def __init__(self, spec: LadderSpec) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Networks that give one answer for a whole patch."""
+"""Networks that classify a whole patch at once."""
 
 import torch
 from torch import Tensor, nn
@@ -6,8 +6,8 @@ from torch.nn.functional import pad
 
 from napari_radhical.networks.card import ANSWER_CHANNELS, IntensitySpec, PatchSpec
 
-NONE, WHOLE, BOUNDARY = range(3)  # the paper's n, p and c
-_INITIAL_SPREADS = (0.0001, 0.01, 0.01, 0.1, 0.1)  # Caffe's, for input on a scale of 255
+NONE, WHOLE, BOUNDARY = range(3)  # no, all or part nucleus: the paper's n, p and c
+_INITIAL_SPREADS = (0.0001, 0.01, 0.01, 0.1, 0.1)  # Caffe's initial std, for input to 255
 
 
 class PatchNetwork(nn.Module):
@@ -31,14 +31,14 @@ class PatchNetwork(nn.Module):
         self.register_buffer("mean_rgb", torch.zeros(3))
 
     def forward(self, patches: Tensor) -> Tensor:
-        """(n, 32, 32, 3) values from 0 to 255 to a logit per class."""
+        """From (n, 32, 32, 3) colours of 0 to 255, a logit for each patch and class."""
         x = (patches - self.mean_rgb).permute(0, 3, 1, 2)
         features = self.body(x.to(next(self.body.parameters()).dtype))
         logits: Tensor = self.head(features.permute(0, 2, 3, 1).flatten(1).float())
         return logits
 
     def answers(self, patches: Tensor) -> Tensor:
-        """In the channels of `outputs`, with no vote."""
+        """The logits in the channels that `networks.outputs` describes, with votes of zero."""
         logits = self(patches)
         some = logits[:, WHOLE:].logsumexp(1) - logits[:, NONE]
         return pad(
@@ -61,10 +61,10 @@ class IntensityNetwork(nn.Module):
         self.patch_px = spec.patch_px
 
     def forward(self, patches: Tensor) -> Tensor:
-        """(n, 3, side, side), standardised, to the logit of intense."""
+        """From standardised (n, 3, side, side) patches, the logit that each is intense."""
         features = self.body(patches)
         logits: Tensor = self.head(torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1))
         return logits[:, 0]
 
     def set_precision(self, dtype: torch.dtype) -> None:
-        """It is too small to gain from half precision."""
+        """Do nothing: this network is too small to gain from half precision."""

@@ -13,7 +13,10 @@ from napari_radhical.networks.outputs import CENTRE, SPREAD, VOTE, VOTE_UNIT_UM
 
 
 class Refiner(nn.Module):
-    """Answers for a pixel's 2×2 children from that pixel's outputs and the colours around them."""
+    """A perceptron that predicts the outputs of a pixel's 2×2 children.
+
+    It sees the parent pixel's own outputs and a small patch of the colours around it.
+    """
 
     child_offsets: Tensor
 
@@ -38,10 +41,10 @@ class Refiner(nn.Module):
         return outputs
 
     def answers(self, patches: Tensor, parents: Tensor, batch_rows: int) -> Tensor:
-        """Like `forward`, from bytes and for inference alone, with a row for each child."""
+        """A faster `forward` for inference, which takes bytes and gives a row for each child."""
         (count, colours), layers = patches.shape, self._layers
         rows = min(batch_rows, count)
-        if patches.is_cpu:  # Batches are filled up to one of two sizes: each costs a compilation.
+        if patches.is_cpu:  # Pad to one of two batch sizes, as each size costs a compilation.
             rows = batch_rows if count > batch_rows else math.ceil(batch_rows / 8)
         outputs = patches.new_empty(
             (math.ceil(count / rows), rows, 4 * self.channels), dtype=self._dtype
@@ -55,14 +58,15 @@ class Refiner(nn.Module):
         return outputs.view(-1, self.channels)[: 4 * count]
 
     def set_precision(self, dtype: torch.dtype) -> None:
-        """This also readies `answers`."""
+        """Build the fused layers in this float type. Call it before `answers`."""
         self._dtype = dtype
         self._layers = self._chain()
 
     def _chain(self) -> Chain:
-        """`forward` as a plain perceptron, on colours that are not standardised.
+        """Rewrite `forward` as three plain layers, with the colours' standardisation folded in.
 
-        The parent's vote passes through the ReLUs in four more units, as its two signs.
+        `forward` adds the parent's vote to its output. Here four extra hidden units carry that vote
+        through the ReLUs: the positive and the negative part of y and of x.
         """
         patch, parent, device = self.from_patch, self.from_parent, self.head.weight.device
         signs = torch.cat([torch.eye(2), -torch.eye(2)]).to(device)
