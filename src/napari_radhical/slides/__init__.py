@@ -1,1 +1,1 @@
-"""Files to pyramids: readers, pixel size and regions."""
+"""Reads slide files as lazy image pyramids, with their pixel size and regions."""

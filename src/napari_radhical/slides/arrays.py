@@ -1,4 +1,4 @@
-"""Arrays of any kind, lazy ones too, as the levels of a slide."""
+"""Wraps NumPy, Dask or Zarr arrays as the levels of a slide."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,13 +14,20 @@ _USUAL_CHUNK_PX, _CHUNK_RANGE_PX = 512, range(128, 2049)
 
 
 def chunk_shape_near(native: Sequence[int]) -> tuple[int, int]:
-    """The store's own, so that nothing is decoded twice, unless that is very small or large."""
+    """The chunk shape to read in: the store's own, unless that is very small or large.
+
+    Reading by the store's own chunks means that none is decoded twice.
+    """
     height, width = (side if side in _CHUNK_RANGE_PX else _USUAL_CHUNK_PX for side in native)
     return height, width
 
 
 class ArrayLevel(StoredLevel):
-    """`axes` has a letter for each: y, x, c, or another, of which the first plane is taken."""
+    """A pyramid level that is read from an array.
+
+    `axes` has a letter for each of the array's axes: y, x, c for colour, or any other. Of another
+    axis, only the first plane is read.
+    """
 
     def __init__(self, array: Any, axes: str) -> None:
         native = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or array.shape
@@ -38,7 +45,7 @@ class ArrayLevel(StoredLevel):
 
 
 def slide_of_arrays(arrays: Sequence[Any], mpp: float | None, name: str) -> Slide:
-    """From (rows, columns, 3 or 4) arrays, finest first."""
+    """A slide whose levels are these (rows, columns, 3 or 4) arrays, finest first."""
     shape = tuple(arrays[0].shape)
     if shape[2:] not in ((3,), (4,)) or 0 in shape:
         raise SlideError(f"{name}: expected one plane of RGB, but its shape is {shape}.")

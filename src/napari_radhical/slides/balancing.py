@@ -1,4 +1,4 @@
-"""A slide as if under white light, so that a scanner's cast does not reach the networks."""
+"""White balance, so that a scanner's colour cast does not reach the networks."""
 
 from functools import cached_property
 
@@ -14,7 +14,10 @@ _LARGEST_GAIN = 1.6  # Beyond this the brightest pixels are more likely dense ti
 
 
 class BalancedImage(LazyImage):
-    """It shares its source's cached chunks, and changes only what is read from them."""
+    """An image with each colour channel scaled so that the slide's glass is the grey `white`.
+
+    It caches nothing of its own: pixels come from its source's cache, and are scaled when read.
+    """
 
     def __init__(self, source: LazyImage, slide: Slide, white: int) -> None:
         super().__init__(*source.bounds.shape, source.chunk_shape)

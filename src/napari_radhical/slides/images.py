@@ -29,7 +29,10 @@ _this_thread = threading.local()
 
 @contextmanager
 def short_lived_chunks() -> Iterator[None]:
-    """What this thread resamples in the block is dropped after it: used memory is the quicker."""
+    """On leaving the block, evict the resampled chunks that this thread cached inside it.
+
+    Their memory is then reused for the next tile, which is faster than allocating fresh memory.
+    """
     _this_thread.loaded = []
     try:
         yield
@@ -43,22 +46,28 @@ class LazyImage(ABC):
     """One level of a pyramid. It is safe to read from several threads."""
 
     channels = 3
-    is_derived = False  # A file's own tile that is only read to be halved is not worth keeping.
+    # Whether it is resampled from another image. If not, a chunk read only to be halved is not
+    # worth caching.
+    is_derived = False
 
     def __init__(self, height: int, width: int, chunk_shape: tuple[int, int]) -> None:
         self.bounds = Box(0, 0, height, width)
         self.chunk_shape = chunk_shape
         self.unread: dict[Box, str] = {}  # tiles found to be damaged so far, with the cause
-        self.derived: dict[object, LazyImage] = {}  # kept so that their cached chunks are found
+        # Images computed from this one. They are kept so that their cached chunks are found again.
+        self.derived: dict[object, LazyImage] = {}
         self._token = next(_tokens)
 
     @property
     def is_tiled(self) -> bool:
-        """Whether a part of a row can be read for less than all of it."""
+        """Whether it is stored in tiles, so that part of a row is cheaper to read than all."""
         return self.chunk_shape[1] < self.bounds.right
 
     def read(self, box: Box, needed: Box | None = None) -> Rgb:
-        """The pixels of `box`; white where it leaves the image, or what is `needed` of it."""
+        """The pixels of `box`, white where it leaves the image.
+
+        If `needed` is given, only that part of the box is read, and the rest is white too.
+        """
         return self._assemble(box, self._chunk, within=needed)
 
     def read_halved(self, box: Box) -> Rgb:
@@ -68,13 +77,16 @@ class LazyImage(ABC):
         return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 
     def is_chunk(self, box: Box) -> bool:
-        """And one that lies wholly inside the image."""
+        """Whether `box` is exactly one chunk of the grid, and lies wholly inside the image."""
         (height, width), (top, left, bottom, right) = self.chunk_shape, box
         is_on_grid = top % height == left % width == 0 and box.shape == self.chunk_shape
         return is_on_grid and bottom <= self.bounds.bottom and right <= self.bounds.right
 
     def patches(self, y: Indices, x: Indices, side_px: int) -> Rgb:
-        """The small squares with these top left corners, flattened. Only their chunks are read."""
+        """Square patches with these top left corners, each flattened to one row.
+
+        Only the chunks under the patches are read.
+        """
         box = Box.around(y, x)
         box = Box(box.top, box.left, box.bottom + side_px - 1, box.right + side_px - 1)
         rgb = self._assemble(box, self._chunk, self._chunks_under(y, x, side_px))
@@ -103,7 +115,7 @@ class LazyImage(ABC):
         return lambda cell: cell.top // height * columns + cell.left // width in numbers
 
     def read_once(self, box: Box) -> Rgb:
-        """For a pass over the whole image, which would only flush the cache."""
+        """Like `read` but uncached, for a pass over the image that would flush the cache."""
         return self._assemble(box, self._load)
 
     def _assemble(
@@ -138,7 +150,7 @@ class LazyImage(ABC):
 
     @abstractmethod
     def _load(self, cell: Box) -> Rgb:
-        """One cell of the chunk grid. What lies past the image's edge may be left off."""
+        """Decode or compute one chunk. What lies past the image's edge may be left off."""
 
 
 class WholeImage(LazyImage):
@@ -164,12 +176,12 @@ class WholeImage(LazyImage):
 
 
 class HalvedImage(LazyImage):
-    """The mean of every 2×2 pixels."""
+    """Another image at half its size: each pixel is the mean of 2×2."""
 
     is_derived = True
 
     def __init__(self, source: LazyImage) -> None:
-        # A chunk for each of the source's, where they are of a usual size, so no more is decoded.
+        # Where the source's chunks are of a usual size, each of ours needs just one of them.
         side_px = source.chunk_shape[0] // 2
         if side_px not in _HALVED_CHUNKS_PX:
             side_px = min(max(side_px, _RESAMPLED_CHUNK_PX // 2), _RESAMPLED_CHUNK_PX)
@@ -181,7 +193,10 @@ class HalvedImage(LazyImage):
 
 
 class StretchedImage(LazyImage):
-    """A bilinear resampling by less than 2. Fixed chunks make it the same for every reader."""
+    """Another image, resampled bilinearly by a factor under 2.
+
+    It is computed in fixed chunks, so a pixel's value does not depend on the box that is read.
+    """
 
     is_derived = True
 
@@ -211,6 +226,6 @@ class StretchedImage(LazyImage):
 
 
 def over_white(colour: Rgb, alpha: Rgb) -> Rgb:
-    """Transparent pixels were never scanned: they show as glass, not as black."""
+    """Lay the colours over white, so that unscanned areas show as glass and not as black."""
     darkness = (WHITE - colour).astype(np.uint16) * alpha // WHITE
     return (WHITE - darkness).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""OME-Zarr 0.4 and 0.5, also as bioformats2raw lays it out."""
+"""Reads OME-Zarr 0.4 and 0.5, also in the layout that bioformats2raw writes."""
 
 import math
 from pathlib import Path
@@ -19,7 +19,7 @@ _AXES_BEFORE_0_3 = [{"name": name} for name in "tczyx"]
 
 class ZarrLevel(ArrayLevel):
     def samples(self, cell: Box) -> Samples | None:
-        """Zarr gives its fill value for a chunk that is absent."""
+        """None for a chunk of nothing but the fill value, which is how Zarr reads an absent one."""
         samples = super().samples(cell)
         return None if np.all(samples == (self._array.fill_value or 0)) else samples
 
@@ -67,7 +67,7 @@ def _arrays(group: zarr.Group) -> list[Any]:
 
 
 def _mpp(multiscale: Any, axes: list[dict[str, str]], letters: str) -> float | None:
-    """A scale with no unit is no size."""
+    """The µm per pixel of the finest level, or None if its scale or unit is not given."""
     owners = (multiscale, multiscale["datasets"][0])
     steps = [step for owner in owners for step in owner.get("coordinateTransformations", ())]
     scales = [step["scale"] for step in steps if "scale" in step]

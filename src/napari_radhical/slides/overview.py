@@ -18,7 +18,10 @@ _NOT_YET = 128
 
 
 class GrowingOverview:
-    """For display only: what has not been read yet is grey."""
+    """A reduced copy of a slide, which a background thread fills in.
+
+    It is for display only: what has not been read yet is grey.
+    """
 
     def __init__(self, slide: Slide) -> None:
         base = 2 ** round(math.log2(slide.downsamples[-1]))
@@ -51,7 +54,10 @@ def _shrunk(rgb: Rgb, box: Box) -> Rgb:
 
 
 def _fill(owner: weakref.ref[GrowingOverview], source: LazyImage) -> None:
-    """It stops with the overview or the program. A daemon killed inside OpenCV would abort."""
+    """Read the source into the overview, until done or the overview or the program is gone.
+
+    The thread stops itself and is no daemon, as one killed inside OpenCV would abort the process.
+    """
     height = math.ceil(source.chunk_shape[0] / 256) * 256
     width = math.ceil(_PIECE_PX / height / 1024) * 1024 if source.is_tiled else source.bounds.right
     for cell in source.bounds.tiles(height, width):

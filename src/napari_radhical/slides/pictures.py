@@ -61,7 +61,7 @@ def _has_16_bits(path: Path) -> bool:
 def _decode(path: Path) -> Rgb:
     try:
         with _open(path) as file:
-            if _has_16_bits(path):  # Pillow would keep their high bytes, which 12 bits leave dark.
+            if _has_16_bits(path):  # Pillow keeps only the high byte, so 12-bit data is dark.
                 deep = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
                 upright = Image.fromarray(to_rgb(deep, full_scale_of(deep)))
                 upright.getexif().update(file.getexif())

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 SMALLEST_MPP = 0.04
 # Beyond this a resolution tag is a printer's or a screen's dpi, not a microscope's.
 _LARGEST_MPP = 10.0
-_LARGEST_STATED_MPP = 60.0  # 300 dpi is 85 µm, and converters state even that.
+_LARGEST_STATED_MPP = 60.0  # below 85 µm, or 300 dpi, which converters write as a default
 _MPP_AT_1X = 10.0
 COARSEST_ANALYSABLE_MPP = 1.25
 UM_PER_INCH = 25_400.0
@@ -33,7 +33,11 @@ UM_PER_UNIT = {
 
 
 def plausible_mpp(x_um: float, y_um: float, *, is_stated: bool = False) -> float | None:
-    """Pixels that are not square count as unknown, since one size cannot describe them."""
+    """The µm per pixel from a pixel's width and height, or None if they are not believable.
+
+    Pixels that are not square count as unknown, since one size cannot describe them. `is_stated`
+    marks a size from a field meant for microscopy, which is believed up to a larger limit.
+    """
     largest = _LARGEST_STATED_MPP if is_stated else _LARGEST_MPP
     if SMALLEST_MPP <= x_um <= largest and math.isclose(x_um, y_um, rel_tol=0.03):
         return round((x_um + y_um) / 2, 6)
@@ -41,6 +45,7 @@ def plausible_mpp(x_um: float, y_um: float, *, is_stated: bool = False) -> float
 
 
 def magnification_conflict(mpp: float | None, power: float) -> str | None:
+    """A note for the user if the objective's power does not fit the pixel size, or else None."""
     if mpp and power and not 0.6 < mpp * power / _MPP_AT_1X < 1.6:
         return f"It claims {power:g}× but {mpp:g} µm per pixel. The pixel size is what is used."
     return None
@@ -54,7 +59,10 @@ def tiff_magnification(page: "tifffile.TiffPage") -> float:
 def tiff_mpp(
     file: "tifffile.TiffFile", page: "tifffile.TiffPage", series_index: int
 ) -> float | None:
-    """A format's own metadata outranks the resolution tags, which converters often get wrong."""
+    """A TIFF's µm per pixel, or None if it gives no believable one.
+
+    OME and Aperio metadata outrank the resolution tags, which converters often get wrong.
+    """
     with suppress(ValueError, KeyError, IndexError, ZeroDivisionError, ElementTree.ParseError):
         if file.ome_metadata:
             pixels = ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels")[series_index]

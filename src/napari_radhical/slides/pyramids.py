@@ -1,4 +1,4 @@
-"""Anything that can be read by the box, as lazy arrays for a viewer."""
+"""Presents images that are read box by box as the lazy arrays that a viewer needs."""
 
 import math
 import uuid
@@ -63,7 +63,10 @@ class BoxArray:
 
 
 def halving_downsamples(bounds: Box) -> list[int]:
-    """Steps of 2 keep a viewer's reads small; with steps of 4 one view can need 20 megapixels."""
+    """The downsamples 1, 2, 4 and so on, until the image is about one screenful.
+
+    Steps of 2 keep a viewer's reads small; with steps of 4 one view can need 20 megapixels.
+    """
     halvings = max(0, math.ceil(math.log2(max(bounds.shape) / _COARSEST_SIDE_PX)))
     return [2**count for count in range(halvings + 1)]
 

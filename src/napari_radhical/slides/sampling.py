@@ -1,4 +1,4 @@
-"""A few patches that stand for a whole slide, at a cost that does not grow with it."""
+"""Estimates a slide's white and its tissue from a few patches, at a cost that has a bound."""
 
 import math
 from typing import TypeVar
@@ -19,7 +19,10 @@ _MOST_CANDIDATES = 600
 
 
 def spread(boxes: list[Item], count: int) -> list[Item]:
-    """At most `count` of them. Golden-ratio steps do not line up in columns as even steps do."""
+    """At most `count` of the items, spread evenly over the list.
+
+    It steps by the golden ratio, since equal steps through a grid's tiles line up in columns.
+    """
     if len(boxes) <= count:
         return boxes
     places = (np.arange(count) * (math.sqrt(5) - 1) / 2 + 0.5) % 1
@@ -35,7 +38,7 @@ def coarse_pixels(slide: Slide, patch_count: int = 24) -> Rgb:
 
 
 def _scanned(slide: Slide, pixels: Rgb) -> Rgb:
-    """Gaps are whiter than glass, and would pass for the white point."""
+    """The pixels without the pure white of unscanned gaps, which would pass for the white point."""
     if not slide.has_gaps or not (is_scanned := pixels.min(axis=1) < WHITE).any():
         return pixels
     return np.asarray(pixels[is_scanned])
@@ -68,14 +71,17 @@ def tissue_pixels(slide: Slide, mpp: float, patch_count: int = 16) -> Rgb:
 
 
 def white_point(pixels: Rgb) -> tuple[float, float, float]:
-    """The brightest pixels: glass if there is any, or else the clearest gaps in the tissue."""
+    """The RGB of blank glass, as the median of the brightest 2% of the pixels.
+
+    Where there is no glass, those are the clearest gaps in the tissue.
+    """
     brightness = pixels.sum(axis=1, dtype=np.int32)
     red, green, blue = np.median(pixels[brightness >= np.percentile(brightness, 98)], axis=0)
     return max(float(red), 20), max(float(green), 20), max(float(blue), 20)
 
 
 def require_brightfield(slide: Slide) -> None:
-    """In fluorescence or a mask next to nothing is bright in all three colours."""
+    """Refuse fluorescence and masks, where next to nothing is bright in all three colours."""
     if np.percentile(coarse_pixels(slide).min(axis=1), 98) < _DIMMEST_GLASS:
         raise SlideError(
             f"{slide.source}: it is dark, like fluorescence or a mask. "

@@ -1,4 +1,4 @@
-"""A level as a file stores it: any depth of samples, and tiles that may be absent or damaged."""
+"""The base of every reader's levels: it handles bit depth, and absent or damaged tiles."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -18,18 +18,24 @@ _TISSUE_GREENS = (25, 200)
 
 
 class StoredLevel(LazyImage):
-    """A tile that cannot be read is made from the finer level; at level 0, it is hatched."""
+    """One pyramid level as a file stores it. A format's subclass implements `samples`.
+
+    A tile that cannot be read is rebuilt from the next finer level. At level 0 there is none, so
+    the tile is drawn hatched and listed in `unread`.
+    """
 
     def __init__(self, height: int, width: int, chunk_shape: tuple[int, int]) -> None:
         super().__init__(height, width, chunk_shape)
         self.full_scale = float(WHITE)
         self.finer: StoredLevel | None = None
         self.coarser: StoredLevel | None = None
-        self.omits_glass = True  # If not, a reduced level's absent tile is a lost one.
+        # Whether the format may leave blank tiles out. If not, one that a reduced level lacks is
+        # taken as damage.
+        self.omits_glass = True
 
     @abstractmethod
     def samples(self, cell: Box) -> Samples | None:
-        """None if the tile is absent. It may raise whatever its decoder does."""
+        """One tile's raw samples, or None if it is absent. It may raise any decoder's error."""
 
     def to_rgb(self, samples: Samples) -> Rgb:
         return to_rgb(samples, self.full_scale)
@@ -58,7 +64,10 @@ class StoredLevel(LazyImage):
         return self.to_rgb(samples)
 
     def _is_lost(self, box: Box) -> bool:
-        """Scanners leave out bare glass, but not what their own reduced level shows as tissue."""
+        """Whether an absent tile is damage, and not blank glass that the scanner left out.
+
+        It is damage if the next coarser level shows tissue there.
+        """
         if self.finer and not self.omits_glass:
             return True
         if (above := self.coarser) is None:
@@ -77,7 +86,11 @@ def _rescaled(box: Box, own: Box, other: Box) -> Box:
 
 
 def as_pyramid(candidates: Sequence[StoredLevel], is_deep: bool) -> list[StoredLevel]:
-    """Those that shrink and keep the first one's aspect, which a label or macro image does not."""
+    """Pick a pyramid's levels from a file's images, finest first, and link each to the next.
+
+    A level must be smaller than the one before and of the same aspect, which a label or macro image
+    is not. `is_deep` says that samples are not bytes, so their range has to be measured.
+    """
     levels = list(candidates[:1])
     for level in candidates[1:]:
         (rows, columns), (height, width) = level.bounds.shape, levels[-1].bounds.shape
@@ -94,13 +107,16 @@ def as_pyramid(candidates: Sequence[StoredLevel], is_deep: bool) -> list[StoredL
 
 
 def full_scale_of(samples: Samples) -> float:
-    """Cameras keep 10 to 14 bits in 16-bit words, and glass shows how many are in use."""
+    """The sample value that stands for white: the least 2ⁿ - 1 that holds the brightest one.
+
+    Cameras keep 10 to 14 bits in 16-bit words, and the glass shows how many are in use.
+    """
     brightest = float(np.nan_to_num(samples[..., :3]).max())
     return next((2**n - 1 for n in (1, *range(8, 17)) if brightest < 2**n), brightest)
 
 
 def to_rgb(samples: Samples, full_scale: float) -> Rgb:
-    """A fourth sample is the opacity."""
+    """Grey, RGB or RGBA samples of any depth as 8-bit RGB. Transparent pixels become white."""
     if samples.dtype != np.uint8:
         scaled = np.nan_to_num(samples * np.float32(WHITE / full_scale))
         samples = np.rint(scaled).clip(0, WHITE).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Levels whose pieces are too wide or too large for the shared cache to keep."""
+"""Handles levels whose strips are too wide or too large for the shared cache of chunks."""
 
 import math
 import tempfile
@@ -19,7 +19,10 @@ _TILE_PX = 512
 
 
 class RetiledImage(LazyImage):
-    """Each band of strips is decoded once, and waits as square tiles in a temporary file."""
+    """An image in very wide strips, re-cut into tiles that are kept in a temporary file.
+
+    Each band of strips is decoded once, at the first read that touches it.
+    """
 
     def __init__(self, source: LazyImage) -> None:
         rows = source.chunk_shape[0]
@@ -63,6 +66,7 @@ class RetiledImage(LazyImage):
 
 
 def cache_friendly(level: LazyImage) -> LazyImage:
+    """The level, held whole or re-cut into tiles if its own chunks would swamp the cache."""
     chunk_px = math.prod(level.chunk_shape)
     if chunk_px > LARGEST_SEGMENT_PX:
         raise SlideError("it claims over 500 megapixels in one piece, the limit. Save it in tiles.")

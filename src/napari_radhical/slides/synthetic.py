@@ -18,7 +18,10 @@ _SHIFT = 4  # OpenCV takes coordinates in sixteenths of a pixel.
 
 @dataclass(frozen=True)
 class Stain:
-    """H&E unless `ihc`. Densities are those of DAB in the tumour cells that are stained."""
+    """How drawn tissue is stained: H&E, or IHC if `ihc` is set.
+
+    The `_od` fields are optical densities of DAB, in the `stained_share` of the tumour cells.
+    """
 
     ihc: bool = False
     stained_share: float = 0.0
@@ -57,7 +60,10 @@ def draw_tissue(
     seed: int = 0,
     all_tumour: bool = False,
 ) -> Tissue:
-    """Nests of round tumour cells in stroma, on an oval section; or tumour from wall to wall."""
+    """Draw an oval section with nests of round tumour cells in stroma.
+
+    With `all_tumour`, tumour fills the whole image.
+    """
     stain, random = stain or Stain(), np.random.default_rng(seed)
     shape = round(size_um[0] / mpp), round(size_um[1] / mpp)
 

@@ -26,7 +26,7 @@ _RAW_CHUNK_SHAPE = (64, 4096)
 
 
 class _Source:
-    """Held by every level, so that the file closes when the last of them goes."""
+    """Closes a TIFF file once no level uses it. Every level holds a reference to it."""
 
     def __init__(self, file: tifffile.TiffFile) -> None:
         file.filehandle.set_lock(True)
@@ -34,7 +34,7 @@ class _Source:
 
 
 class TiffLevel(StoredLevel):
-    """One page, or three that each hold a colour."""
+    """A pyramid level that is stored as one TIFF page, or as three with one colour each."""
 
     def __init__(self, pages: list[tifffile.TiffPage], source: _Source) -> None:
         page = self._key = pages[0].keyframe
@@ -67,9 +67,9 @@ class TiffLevel(StoredLevel):
         return present[0] if len(present) == 1 else np.dstack(present)
 
     def read_halved(self, box: Box) -> Rgb:
-        """JPEG decodes straight to half its size, in two thirds of the time."""
+        """The box at half size. A JPEG tile decodes straight to that, in two thirds of the time."""
         if self._is_plain_jpeg and self.is_chunk(box):
-            with suppress(ValueError, OSError):  # The usual way marks it as unread.
+            with suppress(ValueError, OSError):  # The fallback below marks a bad tile as unread.
                 if encoded := self._encoded(self._key, 0, box)[0]:
                     return self._decode_jpeg(encoded, 2)
         return super().read_halved(box)
@@ -102,7 +102,7 @@ class TiffLevel(StoredLevel):
         return self._bytes(offset, page.databytecounts[index]) if offset else b"", index
 
     def _decode_jpeg(self, encoded: bytes, reduction: int) -> Rgb:
-        """Strictly: other decoders make up the rest of a tile that is damaged partway."""
+        """Decode a tile, and raise if it is damaged partway. Other decoders make up the rest."""
         height, width = (side // reduction for side in self.chunk_shape)
         whole = encoded[:2] + self._jpeg_header + encoded[2:]
         rgb: Rgb = simplejpeg.decode_jpeg(whole, min_height=height, min_width=width, strict=True)
@@ -143,7 +143,11 @@ def open_tiff(path: Path) -> Slide:
 
 
 def _needs_openslide(file: tifffile.TiffFile) -> bool:
-    """For tiles that overlap or are padded, scans placed on a plane, and a stack's focal plane."""
+    """Whether this TIFF has a vendor's layout that is left to OpenSlide.
+
+    Those have tiles that overlap or are padded (Ventana, Philips), scans placed on a larger canvas
+    (Leica), or several focal planes (NDPI).
+    """
     if not file.pages:
         raise ValueError("it holds no image")
     check_size(file.pages.first.imagelength, file.pages.first.imagewidth)
@@ -154,7 +158,7 @@ def _needs_openslide(file: tifffile.TiffFile) -> bool:
 
 def _slide_in(file: tifffile.TiffFile, path: Path) -> Slide:
     scans = [s for s in file.series if not (s.name or "").lower().startswith(_SIDE_IMAGES)]
-    # Where a scan is in tiles, what is in strips is a side image that lacks its name.
+    # If any image is tiled, those in strips are unnamed labels, macros or thumbnails.
     scans = [series for series in scans if series.keyframe.is_tiled] or scans
     if not scans:
         raise ValueError("it holds no image")

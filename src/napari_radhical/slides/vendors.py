@@ -18,7 +18,7 @@ _FORMAT_OF_VENDOR = {"mirax": "mrxs", "leica": "scn", "ventana": "bif", "hamamat
 
 
 class _Handle:
-    """After one bad tile an OpenSlide handle fails every read, so it is replaced."""
+    """An OpenSlide file that is reopened after an error, as a bad tile fails all later reads."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
@@ -28,7 +28,7 @@ class _Handle:
         try:
             return np.asarray(self.file.read_region(corner, level, size))
         except openslide.OpenSlideError:
-            # The bad tile may have been another thread's: only a handle of one's own can tell.
+            # The bad tile may have been another thread's, so retry on a private handle.
             with self._lock:
                 self.file = openslide.OpenSlide(self._path)
             with openslide.OpenSlide(self._path) as own:
@@ -60,7 +60,7 @@ class VendorLevel(StoredLevel):
 
 
 def open_with_openslide(path: Path) -> Slide:
-    """Cropped to the scanned area, as QuPath shows it."""
+    """Open a slide through OpenSlide, cropped to the scanned area as QuPath shows it."""
     files = dicom_series(path) if path.is_dir() else [path]
     if len(files) != 1:
         raise SlideError(f"{path}: it holds {len(files)} DICOM slides. Give one file of one.")
