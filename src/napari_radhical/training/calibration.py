@@ -1,4 +1,4 @@
-"""The range of each channel's activations, which 8-bit arithmetic needs to know."""
+"""Calibration for 8-bit inference: measures the range of each channel's activations."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -18,7 +18,10 @@ _BATCHES, _HEADROOM = 12, 1.25
 def activation_ranges(
     networks: Sequence[Network], run_batch: Callable[[], object]
 ) -> dict[int, Ranges]:
-    """Of each network that runs. Clipping costs far more than coarse steps do, so they are wide."""
+    """The ranges of every dense network that `run_batch` runs, by its index in `networks`.
+
+    They are made wider than what was seen, as clipping costs far more accuracy than coarse steps.
+    """
     seen: defaultdict[tuple[int, str], list[Tensor]] = defaultdict(list)
 
     def record(
@@ -41,7 +44,7 @@ def activation_ranges(
     ranges: dict[int, Ranges] = {}
     for (number, name), extremes in seen.items():
         lowest, highest = torch.stack(extremes).double().aminmax(dim=0)
-        # A channel that these batches hardly woke may yet answer to other tissue.
+        # A channel that was nearly silent on these batches may be active on other tissue.
         span = torch.stack([lowest[0], highest[1].clamp(min=highest[1].median() / 2)])
         low, high = (span * _HEADROOM).round(decimals=3).tolist()
         ranges.setdefault(number, {})[name] = tuple(low), tuple(high)

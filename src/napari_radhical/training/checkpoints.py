@@ -33,13 +33,19 @@ def save_checkpoint(
 
 
 def _is_same_run(*runs: str) -> bool:
-    """By value, since a recipe that was stored without a field had that field's default."""
+    """Whether two JSON descriptions of a run agree.
+
+    Recipes are compared by value, so a field that one of them lacks counts as its default.
+    """
     first, second = ((Recipe(**recipe), rest) for recipe, *rest in map(json.loads, runs))
     return first == second
 
 
 def restore_checkpoint(path: Path, run: str, networks: nn.Module, optimiser: Optimizer) -> int:
-    """The number of steps already taken by the run that `run` describes."""
+    """Load any checkpoint into the networks and the optimiser, and return its step, or else 0.
+
+    `run` describes the recipe and the data. A checkpoint of another run is refused.
+    """
     if not path.exists():
         return 0
     try:

@@ -16,11 +16,11 @@ TPR_COLOUR, SHARE_COLOUR = "#3c8cff", "#00a86b"
 
 
 class Curves(NamedTuple):
-    """At each of `THRESHOLDS`, the share of pixels that the level does not reject."""
+    """For one level, the share of pixels that it does not reject at each of `THRESHOLDS`."""
 
     mpp: float
-    true_positive_rate: NDArray[np.float64]  # of the marked nuclei's pixels
-    share_kept: NDArray[np.float64]  # of all
+    true_positive_rate: NDArray[np.float64]  # among the marked nuclei's pixels
+    share_kept: NDArray[np.float64]  # among all pixels
 
     @classmethod
     def of(cls, mpp: float, histograms: NDArray[np.int64]) -> "Curves":
@@ -29,7 +29,7 @@ class Curves(NamedTuple):
 
 
 def slider_positions(thresholds: Thresholds, level: int, is_last: bool) -> dict[str, float]:
-    """The first is the threshold that the curves are drawn against."""
+    """A level's thresholds by their sliders' titles. The curves are drawn against the first."""
     if is_last:
         return {"Nucleus above": thresholds.final}
     gate = thresholds.gates[level]

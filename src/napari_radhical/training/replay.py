@@ -12,7 +12,10 @@ def _best_kernels() -> AbstractContextManager[None]:
 
 
 class Replayed:
-    """A step is a thousand tiny kernels, so after the first few a GPU replays a recording."""
+    """Calls a training step normally a few times, then records it as a CUDA graph and replays it.
+
+    A step is a thousand tiny kernels, and a graph launches them all with one call.
+    """
 
     def __init__(self, step: Callable[[], Tensor]) -> None:
         self._step, self._warm_ups_left = step, 3

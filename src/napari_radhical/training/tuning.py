@@ -1,4 +1,7 @@
-"""The paper's threshold search: the least work that keeps the naive run's accuracy."""
+"""The RADHicaL paper's threshold search, for the fastest thresholds that stay accurate.
+
+Accuracy is measured against the naive run, which computes every pixel of the finest level.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -31,10 +34,12 @@ _PRESETS: dict[Preset, tuple[float, int]] = {
     "balanced": (1, 10),
     "fast": (3, 14),
 }
-# From cautious to bold, and never past the point where the network believes the opposite.
+# Candidates, from the one that decides the fewest pixels early to the one that decides the most.
+# They stop at 0.5, past which a level would decide against its own prediction.
 _ACCEPTS = (1, 0.99, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5)
 _REJECTS = (0, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.45, 0.5)
-# The paper's networks see as many boundaries as nuclei, so they understate p.
+# The paper's networks train on as many boundary patches as nucleus ones, so they understate the
+# probability of nucleus and need lower accept thresholds.
 _PAPER_ACCEPTS = (*_ACCEPTS, 0.45, 0.4, 0.35, 0.3)
 _LAST_LEVEL_CANDIDATES = {"final": (0.5, 0.45, 0.55, 0.4), "confidence": (0, 0.6, 0.65, 0.7)}
 # A nucleus dropped by the first gate is lost for good, and unfamiliar tissue loses more.
@@ -43,12 +48,18 @@ _PAPER_FIELDS, _PAPER_SIDE_PX = 14, 384  # A naive run of that model takes a min
 
 
 class Trial(NamedTuple):
+    """The accuracy of one set of thresholds, over all the tuning images."""
+
     nucleus_f: float
     pq: float | None  # over the exhaustively marked fields
     found: int
 
     def loss(self, naive: "Trial", holds_count: bool) -> float:
-        """The F-score ignores false nuclei, so PQ must hold as well."""
+        """The largest relative loss against the naive run, in F-score, in PQ or in the count.
+
+        The paper's F-score ignores false nuclei, so panoptic quality (PQ) must hold as well. A
+        change in the count weighs half, and only if `holds_count`.
+        """
         losses = [1 - self.nucleus_f / naive.nucleus_f]
         if holds_count:
             losses.append(abs(self.found / naive.found - 1) / 2)
@@ -58,12 +69,12 @@ class Trial(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One threshold to search."""
+    """One threshold to search: a level's `accept` or `reject`, with its candidate values."""
 
     level: int
     name: str
     values: Sequence[float]
-    weight: float  # in sharing out the allowed loss
+    weight: float  # its share of the allowed loss, relative to the other steps
 
 
 def _steps(card: Card, level_count: int) -> list[Step]:
@@ -81,7 +92,7 @@ def _steps(card: Card, level_count: int) -> list[Step]:
 
 
 class FieldJudge:
-    """Segments one field again and again, keeping what the dense levels computed."""
+    """Scores thresholds on one annotated image, reusing the networks' outputs between trials."""
 
     def __init__(self, field: AnnotatedImage, model: Model) -> None:
         self.field = field
@@ -97,15 +108,15 @@ class FieldJudge:
         labels, count = np.zeros_like(self.field.labels), 0
         for tile in self.cascade.tiles(TILE_UM):
             memo = self._memos.setdefault(tile, {})
-            outlines = TileRun(self.cascade, tile, thresholds, memo, observe, check).nuclei()
-            ids = np.arange(len(outlines)) + count + 1
-            outlines.paint(labels, self.cascade.slide.bounds, ids, 1)
-            count += len(outlines)
+            masks = TileRun(self.cascade, tile, thresholds, memo, observe, check).nuclei()
+            ids = np.arange(len(masks)) + count + 1
+            masks.paint(labels, self.cascade.slide.bounds, ids, 1)
+            count += len(masks)
         known = self.field.known
         return agreement(self.field.labels, labels if known is None else labels * known)
 
     def histograms(self, control: Control) -> NDArray[np.int64]:
-        """Per level, its probabilities' counts: over the marked nuclei, and over every pixel."""
+        """Per level, two histograms of a naive run's probabilities: in marked nuclei, and all."""
         card, levels, truth = self.cascade.model.card, self.cascade.levels, self.field.labels
         counts = np.zeros((len(card.levels), 2, CERTAIN + 1), np.int64)
 
@@ -140,14 +151,18 @@ class Tuner:
         self.trial = cache(self._trial)
 
     def tuned_card(self, allowed_loss: float, fixed: dict[str, float]) -> Card:
-        """With new presets. The last level's thresholds have the best PQ, unless `fixed`."""
+        """The model's card with newly tuned presets, and a record of their scores.
+
+        The last level's `final` and `confidence` are chosen first, for the best PQ, unless `fixed`
+        gives them. Then the gates are searched for each preset.
+        """
         card = self._model.card
         naive = Thresholds(gates=card.presets["balanced"].naive().gates).changed(**fixed)
         for name in (name for name in _LAST_LEVEL_CANDIDATES if name not in fixed):
             options = [naive.changed(**{name: value}) for value in _LAST_LEVEL_CANDIDATES[name]]
             naive = max(options, key=lambda thresholds: round(self.trial(thresholds).pq or 0, 3))
         presets = {
-            # The published model gets no margin: its point is the paper's own trade.
+            # The published model may try every candidate, as in the paper's own search.
             name: self.search(
                 naive, allowed_loss * factor, None if card.method == "paper" else reach
             )
@@ -158,20 +173,24 @@ class Tuner:
         return card.changed(presets=presets, tuning=record)
 
     def search(self, naive: Thresholds, allowed: float, reach: int | None = None) -> Thresholds:
-        """Level by level, the boldest value of each threshold within its share of the loss."""
+        """The fastest thresholds whose loss against `naive` is within the share `allowed`.
+
+        They are bisected one at a time, from the coarsest level down, and each may add its share of
+        the loss. `reach` limits each to its first, most cautious candidates.
+        """
         card = self._model.card
         if not self.trial(naive).nucleus_f:
             raise RadhicalError(f"The model {card.name} finds no marked nucleus. Train it more.")
         steps = _steps(card, self._level_count)
         totals = np.cumsum([step.weight for step in steps])
-        holds_count = card.method != "paper"  # Its gates drop the specks that its naive run counts.
+        holds_count = card.method != "paper"  # `paper`'s naive count includes false specks.
 
         def loss(thresholds: Thresholds) -> float:
             return self.trial(thresholds).loss(self.trial(naive), holds_count)
 
         best = naive
         for (level, name, values, _), total in zip(steps, totals, strict=True):
-            # Past a refiner no nucleus can be lost, only an edge moved: no margin is needed.
+            # A refiner's gate can only move an edge, not lose a nucleus, so `reach` is waived.
             tried = values[: None if card.levels[level].kind == "refiner" else reach]
             options = [best.with_gate(level, **{name: value}) for value in tried]
             best = options[bisect_left(options, allowed * total / totals[-1], 1, key=loss) - 1]
@@ -184,7 +203,10 @@ class Tuner:
 
     @property
     def _level_count(self) -> int:
-        """On 20× fields the finest level never runs, and nothing can be said of the gate above."""
+        """How many of the model's levels run on the tuning images.
+
+        On 20× images the finest level never runs, so the gate above it cannot be tuned.
+        """
         return max(len(judge.cascade.levels) for judge in self._judges)
 
     def _trial(self, thresholds: Thresholds) -> Trial:

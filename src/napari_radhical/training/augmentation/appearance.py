@@ -1,4 +1,4 @@
-"""What other stains, scanners and cameras would have made of a crop."""
+"""Augmentations that imitate other labs' stains, scanners and cameras."""
 
 import math
 from functools import cache
@@ -47,7 +47,7 @@ def blur(images: Tensor, sigma_px: Tensor) -> Tensor:
 
 
 def vary_he(crops: Crops) -> Tensor:
-    """Optical density with other amounts and hues of haematoxylin and eosin."""
+    """The crops' optical density, with random amounts and hues of haematoxylin and eosin."""
     od = crops.od
     vectors, unmix = _matrix(HE_VECTORS, od.device)
     amounts = log_uniform(od, 0.65, 1.5, 3) * log_uniform(od, 0.6, 1.35)
@@ -66,7 +66,7 @@ def _ink(crops: Crops) -> Tensor:
 
 
 def _distance_from_line_px(images: Tensor) -> Tensor:
-    """Signed, from a random line through each image's centre."""
+    """Each pixel's signed distance from a random line through its image's centre."""
     angle = uniform(images, 0, 2 * math.pi)
     y, x = (torch.arange(size, device=images.device) - size / 2 for size in images.shape[-2:])
     return y[:, None] * angle.cos() + x * angle.sin()
@@ -82,7 +82,7 @@ def _dirt(od: Tensor) -> Tensor:
 
 
 def _eyepiece(crops: Crops) -> Tensor:
-    """The black around a phone's view, laid only where there is no nucleus to hide."""
+    """The black border of a photo through an eyepiece, laid only where it hides no nucleus."""
     od = crops.od
     is_past_edge = _distance_from_line_px(od) > uniform(od, -200, 100)
     black = torch.where(
@@ -92,7 +92,10 @@ def _eyepiece(crops: Crops) -> Tensor:
 
 
 def photograph(od: Tensor, crops: Crops) -> Tensor:
-    """RGB from 0 to 255, with dirt, a colour cast, flare, defocus or sharpening, and noise."""
+    """Turn optical density into RGB from 0 to 255, with a camera's random faults.
+
+    The faults are dirt, a colour cast, flare, defocus or sharpening, and noise.
+    """
     light = torch.pow(10.0, -(od + _dirt(od) + _eyepiece(crops)))
     flare = sometimes(od, 0.5, -0.03, 0.08) + sometimes(od, 0.3, 0, 1) * uniform(od, -0.02, 0.05, 3)
     light = (light * (1 - flare) + flare).clamp_(min=0)

@@ -22,13 +22,16 @@ from napari_radhical.training.data.randomness import (
 # Optical densities in R, G and B that span what scanners make of each stain.
 _HAEMATOXYLINS = ((0.65, 0.70, 0.29), (0.88, 0.45, 0.14), (0.64, 0.58, 0.46), (0.75, 0.60, 0.25))
 _DABS = ((0.27, 0.57, 0.78), (0.14, 0.45, 0.88), (0.46, 0.57, 0.68), (0.38, 0.50, 0.78))
-# Spans of `random_staining`'s patterns, which run from nuclear through cytoplasmic to membranous.
+# Ranges for `random_staining`'s `patterns`.
 NUCLEAR, MEMBRANOUS = (0.0, 0.62), (0.6, 1.0)
 
 
 @dataclass(frozen=True)
 class Staining:
-    """How each crop is stained. Amounts are optical densities; tables are (crops, id_count)."""
+    """The random choices with which each crop of a batch is restained.
+
+    Amounts are optical densities. A table has a value for each nucleus, as (crops, id_count).
+    """
 
     haematoxylin_vector: Tensor
     dab_vector: Tensor
@@ -52,7 +55,11 @@ def _hue(batch: Tensor, examples: tuple[tuple[float, float, float], ...]) -> Ten
 
 
 def random_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Staining:
-    """Nuclear stain from none to saturated, HER2-like membranes, or brown cytoplasm alone."""
+    """Draw a staining for each crop: nuclear, cytoplasmic, or membranous as in HER2.
+
+    The pattern is a number drawn from the range `patterns`. From 0 to 1, it runs through those
+    three in that order. Nuclear stain ranges from none to saturated.
+    """
     od = crops.od
 
     def some_cells(share: Tensor, typical: Tensor, spread: Tensor) -> Tensor:
@@ -88,9 +95,9 @@ def random_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Sta
 
 
 def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
-    """Optical density in R, G and B, and the part of the DAB that is membrane.
+    """The crops as IHC: their optical density in R, G and B, and their membranes' DAB alone.
 
-    Fields with no nuclei, such as dusty glass, stay as they are.
+    Images with no nuclei, such as dusty glass, stay as they are.
     """
     od = crops.od
     # Haematoxylin absorbs red and eosin hardly does; both absorb green.
@@ -146,6 +153,7 @@ def _vacuoles(crops: Crops) -> Tensor:
 
 
 def territory_borders(crops: Crops) -> Tensor:
+    """1 on the lines where the nearest nucleus changes, which stand in for cell borders."""
     ids = crops.territory.float()
     return (max_pool2d(ids, 3, 1, 1) != -max_pool2d(-ids, 3, 1, 1)).float()
 

@@ -1,4 +1,4 @@
-"""Random turned and scaled crops of annotated fields, cut on the training device."""
+"""Randomly rotated and scaled crops of annotated images, cut on the training device."""
 
 import math
 from collections import Counter
@@ -25,7 +25,10 @@ _SMALLEST_NUCLEAR_OD = 0.15
 
 @dataclass(frozen=True)
 class Crops:
-    """A batch at `CROP_MPP`. Images are (crops, channels, rows, columns)."""
+    """A batch of training crops at `CROP_MPP`. Images are (crops, channels, rows, columns).
+
+    A crop's field is the annotated image that it was cut from.
+    """
 
     od: Tensor  # base-10 optical density against the field's own white
     white: Tensor  # the field's white, 0 to 1
@@ -44,10 +47,11 @@ class Crops:
 
 
 def trusted_pixels(field: AnnotatedImage) -> NDArray[np.bool_]:
-    """Where the mask is the truth: everywhere, unless the field is only partly annotated.
+    """The pixels whose annotation can be trained on.
 
-    Then it is the marked nuclei, a thin ring around them, and what has too little haematoxylin
-    (which absorbs red) to be an unmarked nucleus.
+    That is all of them, unless the image is only partly annotated. Then it is the marked nuclei, a
+    thin ring around them, and what has too little haematoxylin (which absorbs red) to be an
+    unmarked nucleus.
     """
     marked = field.labels > 0
     if field.known is not None:
@@ -62,7 +66,11 @@ def trusted_pixels(field: AnnotatedImage) -> NDArray[np.bool_]:
 
 
 def _sampling_weights(fields: Sequence[AnnotatedImage]) -> Tensor:
-    """Square roots of area, by folder and within it, so that no large set drowns the rest."""
+    """How often to crop from each image.
+
+    A folder's weight is the square root of its area, and so is an image's within its folder, so
+    that no large data set drowns the rest.
+    """
     areas = [field.labels.size * field.mpp**2 for field in fields]
     totals: Counter[str] = Counter()
     roots: Counter[str] = Counter()
@@ -78,12 +86,16 @@ def _sampling_weights(fields: Sequence[AnnotatedImage]) -> Tensor:
 
 
 def _worth(field: AnnotatedImage) -> float:
-    """Empty fields and partly annotated ones teach less."""
+    """A factor on an image's sampling weight: blank and partly annotated ones teach less."""
     return 1.0 if field.exhaustive and field.labels.any() else 0.35
 
 
 def _planes(field: AnnotatedImage) -> tuple[NDArray[np.uint8], NDArray[np.int32], list[float]]:
-    """Colour with distance; territory, negated where untrusted; and the field's constants."""
+    """One image in the flat form that `CropSource` stores.
+
+    The three parts are each pixel's RGB with its coded distance to a nucleus; the id of its nearest
+    nucleus, negated where the annotation is not trusted; and the image's own constants.
+    """
     marked = field.labels > 0
     white = np.maximum(np.percentile(field.image[::3, ::3], 99.5, axis=(0, 1)), 160)
     if marked.any():
@@ -104,7 +116,10 @@ def _planes(field: AnnotatedImage) -> tuple[NDArray[np.uint8], NDArray[np.int32]
 
 
 class CropSource:
-    """Every field in one flat buffer, so that a batch is cut by a handful of device calls."""
+    """Cuts batches of crops from annotated images.
+
+    All the images lie in one flat buffer, so that a batch takes only a handful of device calls.
+    """
 
     def __init__(self, fields: Sequence[AnnotatedImage], device: torch.device) -> None:
         with ThreadPoolExecutor() as pool:
@@ -139,7 +154,7 @@ class CropSource:
         return self._sample(chosen, y, x)
 
     def whole(self, index: int) -> Crops:
-        """One field as it is, but for the resampling to `CROP_MPP`."""
+        """One whole image as a batch of one, unchanged except for resampling to `CROP_MPP`."""
         height, width, mpp = self._constants[index, :3].tolist()
         y, x = (
             (torch.arange(round(size * mpp / CROP_MPP)) + 0.5) * CROP_MPP / mpp - 0.5

@@ -24,7 +24,10 @@ _AUTHORS_IMAGE, _AUTHORS_MASK = "_original", "_mask"
 
 @dataclass(frozen=True, eq=False)
 class AnnotatedImage:
-    """An image with its nuclei numbered from 1. Unless `exhaustive`, some are left unmarked."""
+    """An image with its ground truth, also called a field. `labels` numbers its nuclei from 1.
+
+    If it is not `exhaustive`, some nuclei are left unmarked.
+    """
 
     name: str
     folder: str
@@ -32,7 +35,7 @@ class AnnotatedImage:
     labels: NDArray[np.int32]
     mpp: float
     exhaustive: bool = True
-    known: NDArray[np.bool_] | None = None  # if given, nothing else is learnt from or judged
+    known: NDArray[np.bool_] | None = None  # if given, only these pixels are trained on or judged
     classes: NDArray[np.uint8] | None = None  # of each pixel, for a LadderNet
     patient: str | None = None
 
@@ -47,7 +50,7 @@ class AnnotatedImage:
 
 
 def middles(fields: Sequence[AnnotatedImage], most: int, side_px: int) -> list[AnnotatedImage]:
-    """The central squares of some fields, spread over the list, that have a nucleus."""
+    """The central squares of at most `most` images, spread over those with a nucleus there."""
     squares = []
     for field in fields:
         whole = Box(0, 0, *field.labels.shape)
@@ -57,7 +60,11 @@ def middles(fields: Sequence[AnnotatedImage], most: int, side_px: int) -> list[A
 
 
 class DataSet:
-    """A folder with images/ and their references beside it, or one in the paper's own layout."""
+    """A folder of training or test data.
+
+    It holds images/ with the ground truth in folders beside it. Or it follows the RADHicaL authors'
+    layout, with <name>_original.tif beside <name>_mask.png.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -91,7 +98,11 @@ class DataSet:
     def field(
         self, entry: Entry, mpp: float | None, membrane_class: int | None = None
     ) -> AnnotatedImage:
-        """Without labels, the nuclei are the connected parts of each class but the membrane."""
+        """Read one entry's image and masks.
+
+        If there are only class masks, the nuclei are the connected parts of each class but
+        `membrane_class`.
+        """
         if not (self.masks or self.class_masks):
             raise RadhicalError(f"{self.folder}: it needs a folder labels beside its images.")
         slide, classes = self.slide(entry, mpp), None
@@ -162,7 +173,10 @@ def _ending_in(files: dict[str, Path], end: str) -> dict[str, Path]:
 
 
 def _as_the_authors_mark(entry: Entry) -> Entry:
-    """Only some nuclei of each image, whose name starts with its patient's number."""
+    """The entry with the defaults of the RADHicaL authors' data, where the manifest gives none.
+
+    They mark only some nuclei of each image, and its name starts with the patient's number.
+    """
     name = entry.id.removesuffix(_AUTHORS_IMAGE)
     usual = {"exhaustive": False, "patient": name.split("_")[0]}
     return entry.changed(
@@ -171,7 +185,7 @@ def _as_the_authors_mark(entry: Entry) -> Entry:
 
 
 def read_mask(path: Path, slide: Slide) -> NDArray[np.int64]:
-    """Its values; a colour that is not grey counts as one number."""
+    """A mask's values, checked against its image's size. Each colour becomes one number."""
     try:
         with Image.open(path) as file:
             if file.format == "JPEG":
@@ -191,6 +205,6 @@ def read_mask(path: Path, slide: Slide) -> NDArray[np.int64]:
 
 
 def numbered_from_one(ids: NDArray[np.generic]) -> NDArray[np.int32]:
-    """Without gaps; 0 stays the background, even where there is none."""
+    """The label image with its ids renumbered 1, 2, 3 and so on. 0 stays the background."""
     numbers = np.unique(np.append([0], ids), return_inverse=True)[1]
     return numbers[1:].reshape(ids.shape).astype(np.int32)

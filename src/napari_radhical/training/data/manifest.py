@@ -1,4 +1,4 @@
-"""A data set's manifest.csv, as a spreadsheet saves it."""
+"""Reads a data set's manifest.csv, however a spreadsheet program saved it."""
 
 from pathlib import Path
 from typing import Literal

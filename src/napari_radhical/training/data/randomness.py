@@ -25,7 +25,7 @@ def sometimes(batch: Tensor, probability: float, low: float, high: float) -> Ten
 
 
 def smooth_noise(batch: Tensor, grain_px: int, channels: int = 1) -> Tensor:
-    """Images of about unit spread that vary over `grain_px`."""
+    """A noise image for each crop, with a standard deviation near 1 and blobs `grain_px` wide."""
     rows, columns = batch.shape[-2:]
     shape = (len(batch), channels, rows // grain_px + 2, columns // grain_px + 2)
     coarse = 1.5 * torch.randn(shape, device=batch.device)

@@ -19,7 +19,10 @@ Trainer = Callable[[Sequence[AnnotatedImage], Path], None]
 def held_out_by_fold(
     fields: Sequence[AnnotatedImage], count: int | None
 ) -> list[list[AnnotatedImage]]:
-    """With no `count`, a fold for each patient. Blank fields are always learnt from."""
+    """Split the images into `count` folds by patient, or into one fold for each patient.
+
+    Blank images with no patient are in no fold, so every fold's model trains on them.
+    """
     by_patient: defaultdict[str, list[AnnotatedImage]] = defaultdict(list)
     for field in (field for field in fields if field.patient or field.labels.any()):
         if not field.patient:
@@ -47,7 +50,10 @@ def cross_validate(
     marker: Marker | None,
     restain: bool,
 ) -> Figures:
-    """Each fold's model is kept in `folder`, so that a run that is broken off goes on."""
+    """Train a model without each fold, judge it on that fold, and give all figures and means.
+
+    Each fold's model is kept in `folder`, so an interrupted run resumes where it stopped.
+    """
     figures = []
     for number, held in enumerate(folds, 1):
         if not (model := folder / f"fold-{number}.safetensors").exists():

@@ -13,21 +13,23 @@ Points = NDArray[np.float64]
 
 
 class Agreement(NamedTuple):
-    # The paper's measures: each marked nucleus against the found one that overlaps it most.
+    """How well the found nuclei of one image match the marked, ground-truth ones."""
+
+    # The RADHicaL paper's measures: each marked nucleus against the found one overlapping it most.
     detection: float  # the share that are at least half covered
     nucleus_f: float
     nucleus_tpr: float
     nucleus_ppv: float
     # These need every nucleus to be marked. A match is an IoU above a half.
     f1: float
-    pq: float
-    aji: float
+    pq: float  # panoptic quality
+    aji: float  # aggregated Jaccard index
     dice: float
     found: int
 
 
 class Tally(NamedTuple):
-    """Of pixels, objects or points."""
+    """How many pixels, objects or points were marked, were found, and matched between the two."""
 
     matched: int = 0
     marked: int = 0
@@ -38,7 +40,7 @@ class Tally(NamedTuple):
 
     @property
     def f1(self) -> float | None:
-        """Which for pixels is called Dice."""
+        """The F1 score, which for pixels is called Dice. None if nothing was marked or found."""
         return 2 * self.matched / (self.marked + self.found) if self.marked + self.found else None
 
     def scores(self) -> dict[str, float | None]:
@@ -50,7 +52,7 @@ class Tally(NamedTuple):
 
 
 def agreement(marked: Labels, found: Labels) -> Agreement:
-    """Both are label images, and `marked` has at least one nucleus."""
+    """Compare two label images. `marked` must have at least one nucleus."""
     marked_px, found_px = np.bincount(marked.ravel()), np.bincount(found.ravel())
     marked_px[0] = found_px[0] = 0
     both = (marked > 0) & (found > 0)
@@ -92,7 +94,7 @@ def tally_objects(marked: Labels, found: Labels) -> Tally:
 
 
 def tally_points(marked: Points, found: Points, radius_px: float) -> Tally:
-    """Matched one to one, as many as can be."""
+    """Match points one to one within `radius_px`, making as many pairs as possible."""
     if not (len(marked) and len(found)):
         return Tally(0, len(marked), len(found))
     near = KDTree(marked).sparse_distance_matrix(KDTree(found), radius_px, output_type="ndarray")

@@ -1,4 +1,4 @@
-"""Cells that are marked by a point each."""
+"""Ground truth that marks each cell with a point and a class, read from CSV."""
 
 import math
 import re
@@ -27,13 +27,13 @@ class MarkedCells(NamedTuple):
     classes: NDArray[np.str_]  # negative, other, or any word for a positive cell
 
     def of(self, kind: str) -> Points:
-        """The positive cells, the negative ones, or for `detection` all."""
+        """The points of the `positive` cells, of the `negative` ones, or for `detection` of all."""
         if kind == "positive":
             return self.xy[~np.isin(self.classes, ("negative", "other"))]
         return self.xy[self.classes == "negative"] if kind == "negative" else self.xy
 
     def counts(self) -> tuple[int, int]:
-        """The positive cells, and all that are scored."""
+        """The number of positive cells, and the number that are positive or negative."""
         positive = len(self.of("positive"))
         return positive, positive + len(self.of("negative"))
 

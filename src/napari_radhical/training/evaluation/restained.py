@@ -1,4 +1,4 @@
-"""Whole H&E fields restained as IHC, always in the same way, to tune and to judge on."""
+"""Whole H&E images restained as IHC with a fixed seed, for tuning and evaluation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +27,11 @@ def restained_fields(
     copies: int = 1,
     with_faults: bool = True,
 ) -> list[AnnotatedImage]:
-    """With `classes`, in that marker's patterns and with class masks. Faults are a camera's."""
+    """`copies` versions of each image, each with a random IHC staining.
+
+    Given a LadderNet's `classes`, only that marker's staining patterns are used, and the images get
+    class masks. `with_faults` adds a camera's faults, such as blur, noise and dirt.
+    """
     source, restained = CropSource(fields, torch.device("cpu")), []
     patterns = (0.0, 1.0) if not classes else MEMBRANOUS if MEMBRANE in classes else NUCLEAR
     with torch.random.fork_rng([]):

@@ -1,4 +1,4 @@
-"""One pass of a batch through every level, and how wrong the answers are."""
+"""The default cascade's loss: one pass of a batch through every level."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,11 @@ _MEMBRANE_WEIGHT = 6.0
 
 
 def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> Tensor:
-    """Dense levels learn from every pixel; fine ones mostly from those left undecided."""
+    """The sum of all levels' losses on one batch.
+
+    Dense levels learn from every pixel. Refiners learn from a sample, mostly of the pixels that the
+    level above leaves undecided, as those are the ones that they will be given.
+    """
     losses = []
     outputs = y = x = torch.empty(0)
     refined_count = 0
@@ -52,10 +56,17 @@ def cascade_loss(networks: Sequence[Network], batches: Sequence[LevelBatch]) -> 
 
 
 def _mostly_undecided(outputs: Tensor, count: int) -> Tensor:
-    """Chosen by the level's own doubt and never by the truth, which would bias the next level."""
+    """The indices of a random `count` pixels, which favours those that the level is unsure of.
+
+    The truth has no part in the choice, as that would bias the next level.
+    """
     some = outputs[:, SOME].sigmoid()
-    doubt = some.minimum(1 - some * outputs[:, ALL].sigmoid())
-    return (torch.rand_like(doubt).log() / (doubt + 0.03)).topk(count, sorted=False).indices
+    uncertainty = some.minimum(1 - some * outputs[:, ALL].sigmoid())
+    return (
+        (torch.rand_like(uncertainty).log() / (uncertainty + 0.03))
+        .topk(count, sorted=False)
+        .indices
+    )
 
 
 def _refine(
@@ -74,7 +85,7 @@ def _membrane_loss(outputs: Tensor, truth: Tensor) -> Tensor:
 
 
 def _level_loss(outputs: Tensor, truth: Tensor) -> Tensor:
-    """Cross-entropy over p, n and c, a Dice term, and the distance by which votes miss."""
+    """Cross-entropy over all, no or part nucleus; a Dice term; and how far votes miss centres."""
     coverage, trust = truth[:, COVERAGE], (truth[:, TRUST] > 0.9) * truth[:, EMPHASIS]
     some, whole = (coverage > 0).float(), (coverage == 1).float()
     entropy = binary_cross_entropy_with_logits(outputs[:, SOME], some, trust)

@@ -1,4 +1,4 @@
-"""For each method, the loss on one random batch."""
+"""The training objective of each method, which draws a random batch and gives its loss."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol

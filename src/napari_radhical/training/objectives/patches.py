@@ -1,4 +1,4 @@
-"""The RADHicaL paper's training patches: chosen once per level, then mirrored and turned."""
+"""The RADHicaL paper's training patches: chosen once per level, then mirrored and rotated."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,10 @@ _HALF = PatchNetwork.patch_px // 2
 
 
 def sure_negatives(field: AnnotatedImage) -> tuple[Mask, Mask]:
-    """The ring that dilating the mask adds, and the stroma. Neither holds an unmarked nucleus."""
+    """Two masks of pixels that are surely background: rings around the nuclei, and the stroma.
+
+    In a partly annotated image, both leave out whatever is dark enough to be an unmarked nucleus.
+    """
     marked = field.labels > 0
     ring = ~marked & marked.any() & (distance_transform_edt(~marked) * field.mpp <= _RING_UM)
     if field.known is not None:
@@ -50,7 +53,7 @@ def sure_negatives(field: AnnotatedImage) -> tuple[Mask, Mask]:
 def _choices(
     field: AnnotatedImage, negatives: tuple[Mask, Mask], spec: PatchSpec, edge_aware: bool
 ) -> tuple[NDArray[np.uint8], list[tuple[int, Mask]]]:
-    """The field at a level's scale, and each kind of patch: its class and where it may lie."""
+    """The image at a level's scale, and for each kind of patch its class and possible centres."""
     size = [max(1, round(side * field.mpp / spec.mpp)) for side in field.labels.shape[::-1]]
 
     def reduced(image: NDArray[np.generic]) -> NDArray[np.float32]:
@@ -72,7 +75,11 @@ def _choices(
 
 
 class PatchSource:
-    """One level's patches. Each kind is drawn equally often."""
+    """Draws random training patches for one level, equally often from each kind.
+
+    The kinds are nucleus, stroma, boundary (if the level has that class) and, with edge-aware
+    selection, background right beside a nucleus.
+    """
 
     def __init__(
         self,

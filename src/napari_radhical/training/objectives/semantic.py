@@ -1,4 +1,4 @@
-"""What a LadderNet learns from: class masks, given or made by restaining, and the paper's loss."""
+"""A LadderNet's objective: the IHC paper's loss on class masks, given or made by restaining."""
 
 from collections.abc import Sequence
 
@@ -57,7 +57,7 @@ def ladder_loss(logits: Tensor, truth: Tensor) -> Tensor:
 def restained_classes(
     crops: Crops, staining: Staining, membranes: Tensor, classes: tuple[str, ...]
 ) -> Tensor:
-    """The index in `classes` of each pixel."""
+    """The class mask of restained crops, as each pixel's index in `classes`."""
     is_nucleus = crops.distance_um < 0
     if MEMBRANE in classes:
         crest = (0.45 * crops.per_nucleus(staining.membrane_dab)).clamp(min=_FAINTEST_MEMBRANE_OD)
@@ -104,7 +104,10 @@ class SemanticObjective:
 
 
 def _intensity_loss(network: IntensityNetwork, image: Tensor, truth: Tensor, dab: Tensor) -> Tensor:
-    """Around some nuclei, against the mean density of the membranes that the patch shows."""
+    """The intensity network's loss, on patches around some random nucleus pixels.
+
+    A patch is truly intense if the mean DAB density of its membranes reaches the usual cut-off.
+    """
     side, nucleus, membrane = network.patch_px, truth[0, 1], truth[:, 2:]
     places = (torch.rand_like(nucleus) * nucleus).flatten().topk(_INTENSITY_PATCHES).indices
     planes = pad(torch.cat([image, membrane, membrane * dab], 1)[0], (side // 2,) * 4)

@@ -1,4 +1,4 @@
-"""A batch as the networks see it: one mosaic per level, with the right answer for each pixel."""
+"""Turns crops into each level's input image and its per-pixel training targets."""
 
 import math
 from dataclasses import dataclass
@@ -12,9 +12,13 @@ from napari_radhical.training.augmentation.appearance import compress
 from napari_radhical.training.data.crops import CROP_MPP, Crops
 from napari_radhical.training.data.randomness import sometimes
 
+# The channels of `LevelBatch.truth`: the share of the pixel that is nucleus, the share whose
+# annotation is reliable, its weight in the loss, and its (y, x) vote times its coverage.
 COVERAGE, TRUST, EMPHASIS = 0, 1, 4
 VOTE_SUM = slice(2, 4)
-_COMPRESSED = {False: 0.45, True: 0.2}  # Levels of 1 µm and up are mostly made from finer ones.
+# The chance of JPEG damage, by whether a level is 1 µm or coarser. Those are mostly reduced from
+# finer ones, and not read from the file.
+_COMPRESSED = {False: 0.45, True: 0.2}
 _TYPICAL_UM2, _EMPHASIS_RANGE, _EMPHASIS_REACH_UM = 35, (0.8, 2.2), 1.0
 
 
@@ -25,7 +29,7 @@ class LevelBatch:
 
 
 def level_batches(crops: Crops, rgb: Tensor, level_mpps: list[float]) -> list[LevelBatch]:
-    """Box-filter the crops and their masks down to each level.
+    """One batch per level, coarsest first, by averaging the crops and masks down to its scale.
 
     Crops lie side by side in a mosaic, so that no work goes into margins that teach nothing.
     """
@@ -36,7 +40,7 @@ def level_batches(crops: Crops, rgb: Tensor, level_mpps: list[float]) -> list[Le
     emphasis = emphasis.where(crops.distance_um < _EMPHASIS_REACH_UM, 1)
     truth = torch.cat([mask, crops.known.float(), votes * mask, emphasis], 1)
     batches: list[LevelBatch] = []
-    for mpp in reversed(level_mpps):  # Each from the one below, whose faults it inherits.
+    for mpp in reversed(level_mpps):  # Each is reduced from the last, and keeps its artefacts.
         factor = round(mpp / CROP_MPP)
         rgb = avg_pool2d(rgb, factor * rgb.shape[-1] // mask.shape[-1])
         if factor > 1:  # As a scan at that scale, or a pyramid's own level, would be.
@@ -47,7 +51,7 @@ def level_batches(crops: Crops, rgb: Tensor, level_mpps: list[float]) -> list[Le
 
 
 def membrane_batch(membranes: Tensor, batches: list[LevelBatch], mpp: float) -> LevelBatch:
-    """The membranes' density, under the images of the level that has their pixel size."""
+    """The membrane network's batch: membrane DAB as target, on the level's image at `mpp`."""
     density = mosaic(avg_pool2d(membranes, round(mpp / CROP_MPP)))
     rgb = next(batch.rgb for batch in batches if batch.rgb.shape[2:] == density.shape[2:])
     return LevelBatch(rgb, 1 - (-density[0].permute(1, 2, 0) / MEMBRANE_UNIT_OD).exp())
