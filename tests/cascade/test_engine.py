@@ -13,8 +13,9 @@ from napari_radhical import Region, Slide, Thresholds, load_model, segment
 from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.inference import convolve
 from napari_radhical.cascade.levels import Cascade
-from napari_radhical.cascade.pixels import children
+from napari_radhical.cascade.pixels import Pixels, children
 from napari_radhical.cascade.routing import Probabilities, route
+from napari_radhical.cascade.voting import CentreVotes
 from napari_radhical.geometry import Box
 from napari_radhical.networks.card import Card, DenseSpec
 from napari_radhical.networks.model import build_networks
@@ -26,20 +27,20 @@ from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.evaluation.metrics import agreement
 
 
-def belief_maps(cascade, thresholds, tile_um):
+def probability_maps(cascade, thresholds, tile_um):
     """Per level, (p, p + c) of every pixel; -1 where it was not asked."""
     maps = [np.full((*level.bounds.shape, 2), -1) for level in cascade.levels]
     for tile in cascade.tiles(tile_um):
 
-        def record(level, y, x, beliefs, tile=tile):
+        def record(level, y, x, probabilities, tile=tile):
             own = cascade.box_at(tile, level).holds(y, x)
-            maps[level][y[own], x[own]] = np.column_stack(beliefs)[own]
+            maps[level][y[own], x[own]] = np.column_stack(probabilities)[own]
 
         TileRun(cascade, tile, thresholds, observe=record).probe(len(maps))
     return maps
 
 
-def assert_same_beliefs(some, every):
+def assert_same_probabilities(some, every):
     """Sums of floats in another order can tip a rare value over to the next 255th."""
     asked = some >= 0
     assert asked.any()
@@ -54,7 +55,7 @@ def cascade(tissue):
 
 @pytest.fixture(scope="module")
 def naive_maps(cascade):
-    return belief_maps(cascade, cascade.model.card.presets["balanced"].naive(), 1024)
+    return probability_maps(cascade, cascade.model.card.presets["balanced"].naive(), 1024)
 
 
 @pytest.mark.parametrize(
@@ -63,17 +64,16 @@ def naive_maps(cascade):
 def test_probabilities_depend_on_neither_tiling_nor_other_pixels(
     cascade, naive_maps, preset, tile_um
 ):
-    maps = belief_maps(cascade, cascade.model.card.presets[preset], tile_um)
+    maps = probability_maps(cascade, cascade.model.card.presets[preset], tile_um)
     for some, every in zip(maps, naive_maps, strict=True):
-        assert_same_beliefs(some, every)
+        assert_same_probabilities(some, every)
     assert (maps[-1] >= 0).mean() < 0.4
 
 
+@pytest.fixture(scope="module")
 @torch.inference_mode()
-def test_passing_everything_on_computes_every_finest_pixel_as_a_plain_pass_does(
-    cascade, naive_maps
-):
-    assert all((level >= 0).all() for level in naive_maps)
+def plain_outputs(cascade):
+    """The finest level's outputs as (rows, columns, channels), with no tiles and no routing."""
     context = cascade.levels[1]
     box = context.bounds._replace(bottom=208, right=304)
     rows = context.network.rows(*torch.from_numpy(np.indices(box.shape)), box.right)
@@ -89,17 +89,37 @@ def test_passing_everything_on_computes_every_finest_pixel_as_a_plain_pass_does(
         )
         outputs = quads.view(*outputs.shape[:2], 2, 2, -1).transpose(1, 2).reshape(*box.shape, -1)
     height, width = cascade.slide.bounds.shape
-    plain = (outputs[:height, :width, 0].sigmoid() * 255).round().numpy()
-    assert_same_beliefs(naive_maps[-1][..., 0], plain)
+    return outputs[:height, :width]
 
 
-def test_open_thresholds_give_the_naive_result(tissue, model):
-    passing = Thresholds(
-        gates=[Gate(accept=1, reject=0)] * 3, final=model.card.presets["balanced"].final
-    )
+def test_passing_everything_on_computes_every_finest_pixel_as_a_plain_pass_does(
+    naive_maps, plain_outputs
+):
+    assert all((level >= 0).all() for level in naive_maps)
+    plain = (plain_outputs[..., 0].sigmoid() * 255).round().numpy()
+    assert_same_probabilities(naive_maps[-1][..., 0], plain)
+
+
+@pytest.mark.parametrize("opened_by", ["thresholds", "naive"])
+def test_open_thresholds_give_the_nuclei_of_a_plain_pass(cascade, plain_outputs, opened_by):
+    balanced, whole = cascade.model.card.presets["balanced"], cascade.levels[0].bounds
+    probability = plain_outputs[..., 0].sigmoid().numpy()
+    y, x = np.array(np.nonzero(probability > balanced.final), np.int32)
+    votes = CentreVotes(cascade, whole)
+    votes.cast(3, Pixels(y, x, plain_outputs[y, x]), 2 * np.rint(255 * probability[y, x]))
+    nuclei = votes.nuclei_centred_in(whole, balanced.confidence)
+    expected = np.zeros(probability.shape, np.int32)
+    nuclei.paint(expected, cascade.slide.bounds, np.arange(1, len(nuclei) + 1), 1)
+
+    opened = {"thresholds": balanced.changed(gates=[Gate(accept=1, reject=0)] * 3), "naive": True}
+    result = segment(cascade.slide, full_precision=True, **{opened_by: opened[opened_by]})
+    assert len(result) == len(nuclei) > 300
+    assert agreement(expected, result.labels()).pq > 0.998
+    assert [level["share_computed"] for level in result.summary["levels"]] == [1, 1, 1, 1]
+
+
+def test_the_balanced_preset_keeps_the_naive_count(tissue):
     naive = segment(tissue.as_slide(), naive=True)
-    assert np.array_equal(segment(tissue.as_slide(), thresholds=passing).labels(), naive.labels())
-    assert [level["share_computed"] for level in naive.summary["levels"]] == [1, 1, 1, 1]
     assert len(segment(tissue.as_slide())) == pytest.approx(len(naive), rel=0.03)
 
 
@@ -151,7 +171,7 @@ def test_children_share_out_the_finer_grid(ratio):
 @given(accept=st.floats(0, 1), reject=st.floats(0, 1), p=st.integers(0, 255), c=st.integers(0, 255))
 def test_routing_and_its_colours_follow_the_papers_rule(accept, reject, p, c):
     some = min(255, p + c)
-    beliefs = Probabilities(np.array([[p]], np.uint8), np.array([[some]], np.uint8))
+    probabilities = Probabilities(np.array([[p]], np.uint8), np.array([[some]], np.uint8))
     thresholds = Thresholds(gates=[Gate(accept=accept, reject=reject)])
     expected = (
         overlays.ACCEPTED
@@ -160,12 +180,15 @@ def test_routing_and_its_colours_follow_the_papers_rule(accept, reject, p, c):
         if some < reject * 255
         else overlays.UNDECIDED
     )
-    accepted, undecided = route(beliefs, thresholds, 0, is_last=False)
+    accepted, undecided = route(probabilities, thresholds, 0, is_last=False)
     assert (accepted.item(), undecided.item()) == (
         expected == overlays.ACCEPTED,
         expected == overlays.UNDECIDED,
     )
-    assert tuple(overlays.decisions([overlays.pack(beliefs)], thresholds, 2)[0, 0, :3]) == expected
+    assert (
+        tuple(overlays.decisions([overlays.pack(probabilities)], thresholds, 2)[0, 0, :3])
+        == expected
+    )
 
 
 @pytest.mark.parametrize("name", ["he", "ihc"])
