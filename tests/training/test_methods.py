@@ -11,7 +11,8 @@ from napari_radhical import RadhicalError, load_model, score, segment
 from napari_radhical.networks.model import bundled_models
 from napari_radhical.pipeline import jobs
 from napari_radhical.slides.synthetic import Stain, draw_tissue
-from napari_radhical.training.data.images import read_fields
+from napari_radhical.training import tuning
+from napari_radhical.training.data.images import middles, read_fields
 from napari_radhical.training.evaluation.folds import held_out_by_fold
 from napari_radhical.training.evaluation.metrics import agreement, tally_points
 from napari_radhical.training.evaluation.points import read_points
@@ -86,7 +87,7 @@ def test_patches_are_centred_on_their_class_however_they_are_turned(authors, sel
     assert (patches[:, 16, 16, 1].float().mean() > 0.3) == (selection == "edge-aware")
 
 
-def test_the_papers_method_trains_by_patient_and_tunes_with_a_figure(radhical, authors, tmp_path):
+def test_the_papers_method_trains_and_its_folds_are_by_patient(radhical, authors, tmp_path):
     raw = tmp_path / "raw.safetensors"
     folds = held_out_by_fold(read_fields([authors[0]], "train", 0.25), None)
     assert [[field.patient for field in fold] for fold in folds] == [["101", "101"], ["202"]]
@@ -97,12 +98,25 @@ def test_the_papers_method_trains_by_patient_and_tunes_with_a_figure(radhical, a
         == 0
     )
     assert load_model(raw).card.method == "paper"
+
+
+def test_the_papers_model_tunes_with_a_figure(radhical, authors, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "_PAPER_FIELDS", 1)  # Its naive run is slow.
+    monkeypatch.setattr(tuning, "_PAPER_SIDE_PX", 64)
+    tuned = tmp_path / "t.safetensors"
     status, out, _ = radhical(
-        "tune", authors[0], "--mpp", 0.25, "--loss", 3, "--out", tmp_path / "t.safetensors"
+        "tune", authors[0], "--mpp", 0.25, "--model", "paper", "--loss", 3, "--out", tuned
     )
-    scores = json.loads(out)["tuning"]
-    assert (status, scores["balanced"]["pq"]) == (0, None)
-    assert scores["balanced"]["nucleus_f"] >= 0.97 * scores["naive"]["nucleus_f"]
+    assert (status, load_model(tuned).card.method) == (0, "paper")
+    recorded = json.loads(out)["tuning"]
+    assert (recorded["fields"], recorded["balanced"]["pq"]) == (1, None)
+
+    [field] = middles(read_fields([authors[0]], "train", 0.25), 1, 64)
+    naive, balanced = (segment(field.as_slide(), model=str(tuned), naive=n) for n in (True, False))
+    naive_f, balanced_f = (agreement(field.labels, r.labels()).nucleus_f for r in (naive, balanced))
+    assert balanced_f == pytest.approx(recorded["balanced"]["nucleus_f"], abs=1e-3)
+    assert balanced_f >= 0.97 * naive_f > 0.5
+    assert balanced.summary["levels"][-1]["share_computed"] < 0.5
     assert Image.open(tmp_path / "t.png").width > 1000
 
 
@@ -140,7 +154,9 @@ def test_laddernet_decides_what_is_positive_and_density_grades_it(stained):
 def test_laddernet_cuts_no_nucleus_at_a_seam(stained, monkeypatch):
     whole = segment(stained.as_slide(), model="laddernet").labels()
     monkeypatch.setattr(jobs, "SMALL_TILE_UM", 64)
-    assert agreement(whole, segment(stained.as_slide(), model="laddernet").labels()).pq > 0.999
+    tiled = segment(stained.as_slide(), model="laddernet")
+    assert len(tiled.store.records) >= 9
+    assert agreement(whole, tiled.labels()).pq > 0.999
 
 
 @pytest.mark.parametrize(("membrane_od", "expected"), [(0, "0"), (0.3, "2+"), (1.2, "3+")])
