@@ -126,14 +126,25 @@ def test_restaining_puts_dab_where_it_is_told(tissue, crops):
     assert dab[membranes > 0.5].mean() > 0.5 > 10 * dab[tissue.labels > 0].mean()
 
 
+def nucleus_f(fields, model, **settings):
+    """The mean F-score of ordinary runs, in which the threshold search's own code has no part."""
+    found = [segment(field.as_slide(), model=str(model), **settings).labels() for field in fields]
+    pairs = zip(fields, found, strict=True)
+    return np.mean([agreement(field.labels, labels).nucleus_f for field, labels in pairs])
+
+
 def test_train_then_tune_gives_a_model_that_finds_nuclei(radhical, folder, tmp_path):
     raw, tuned = tmp_path / "raw.safetensors", tmp_path / "tuned.safetensors"
     assert radhical("train", folder, "--out", raw, "--steps", 220, "--mosaic-side", 1)[0] == 0
     assert load_model(raw).card.training["fields"] == {folder.name: 2}
     status, out, _ = radhical("tune", folder, "--model", raw, "--out", tuned, "--loss", 1)
     assert status == 0
-    scores = json.loads(out)["tuning"]
-    assert scores["balanced"]["nucleus_f"] >= 0.99 * scores["naive"]["nucleus_f"]
+    recorded, fields = json.loads(out)["tuning"], read_fields([folder], "train")
+    naive_f, balanced_f = (nucleus_f(fields, tuned, naive=naive) for naive in (True, False))
+    assert balanced_f >= 0.99 * naive_f
+    assert (naive_f, balanced_f) == pytest.approx(
+        (recorded["naive"]["nucleus_f"], recorded["balanced"]["nucleus_f"]), abs=2e-4
+    )
     [held_out] = read_fields([folder], "validation")
     result = segment(held_out.as_slide(), model=str(tuned))
     assert agreement(held_out.labels, result.labels()).pq > 0.6
