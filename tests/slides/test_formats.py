@@ -21,6 +21,7 @@ from napari_radhical.slides.formats import images_in
 from napari_radhical.slides.pyramids import slide_pyramid
 from napari_radhical.slides.synthetic import draw_tissue
 from napari_radhical.slides.tiff import TiffLevel
+from napari_radhical.training.evaluation.metrics import agreement
 
 RGB = draw_tissue((128, 192), mpp=0.5, all_tumour=True).rgb
 WRITERS = {
@@ -183,18 +184,28 @@ def test_a_real_field_scores_the_same_however_it_is_saved(tmp_path, field, name)
     SAVERS[name](path, rgb)
     result = score(path, "ki67", path.parent, mpp=0.4661)
     result.export("geojson")
-    assert (result.summary["slide"]["width"], result.summary["slide"]["height"]) in (
-        (900, 1024),
-        (1160, 1264),
-    )
+    size = result.summary["slide"]["width"], result.summary["slide"]["height"]
+    assert size == ((1160, 1264) if name.startswith("margins") else (900, 1024))
     assert result.summary["percent_positive"] == pytest.approx(plain["percent_positive"], abs=1)
 
 
 def test_svs_and_dicom_copies_agree(data, tmp_path):
+    """The DICOM copy was compressed again, so its pixels are close to the SVS's but not equal.
+
+    That tips doubtful nuclei either way: in any arithmetic, the counts differ by about 3%.
+    """
     folder = shutil.copytree(data / "slides/CMU-1-Small-Region-dicom", tmp_path / "Müller 病理")
-    svs, dicom = (len(segment(path)) for path in (data / "slides/CMU-1-Small-Region.svs", folder))
-    assert dicom == pytest.approx(svs, rel=0.03)
-    assert svs > 500
+    svs, dicom = open_slide(data / "slides/CMU-1-Small-Region.svs"), open_slide(folder)
+    assert (dicom.bounds, dicom.mpp) == (svs.bounds, svs.mpp)
+    difference = whole(dicom).astype(np.int16) - whole(svs)
+    assert np.abs(difference).mean() < 3.5  # It is 2.9.
+    assert np.abs(difference.mean(axis=(0, 1))).max() < 1  # no colour cast
+
+    found = segment(dicom).labels()
+    assert np.array_equal(found, segment(Slide.from_array(whole(dicom), dicom.mpp)).labels())
+    scores = agreement(segment(svs).labels(), found)
+    assert scores.found > 500
+    assert scores.f1 > 0.92  # It is 0.94 to 0.95, by the arithmetic.
 
 
 def test_a_40x_scan_keeps_its_count_at_20x(data):
