@@ -31,7 +31,10 @@ def save_checkpoint(
 
 
 def restore_checkpoint(path: Path, run: str, networks: nn.Module, optimiser: Optimizer) -> int:
-    """The number of steps already taken by the run that `run` describes."""
+    """Load any checkpoint into the networks and the optimiser, and return its step, or else 0.
+
+    `run` describes the recipe and the data. A checkpoint of another run is refused.
+    """
     if not path.exists():
         return 0
     try:
