@@ -1,3 +1,4 @@
+import functools
 import os
 import sys
 from pathlib import Path
@@ -88,3 +89,15 @@ def patient(tmp_path, save_slide):
         drawn = draw_tissue((150, 200), stain, mpp=0.5, all_tumour=True)
         save_slide(tmp_path / "patient" / f"{name}.tif", drawn.rgb, 0.5)
     return tmp_path / "patient"
+
+
+@pytest.fixture(scope="session")
+def camera_field(save_slide):
+    """Writes a field at 0.5 µm with this share of its nuclei stained. As BMP, all are one size."""
+
+    @functools.cache
+    def drawn(share, seed):
+        stain = Stain(ihc=True, stained_share=share, nuclear_od=(0.4, 1.2))
+        return draw_tissue((120, 150), stain, mpp=0.5, all_tumour=True, seed=seed).rgb
+
+    return lambda path, share, seed=0: save_slide(path, drawn(share, seed), 0.5)

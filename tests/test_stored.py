@@ -8,7 +8,7 @@ import pytest
 
 import napari_radhical as radhical
 from napari_radhical.networks import card
-from napari_radhical.results import result as results
+from napari_radhical.results import summary as results
 
 RELEASES = sorted(path for path in (Path(__file__).parent / "stored").glob("*.*") if path.is_dir())
 

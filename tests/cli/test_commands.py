@@ -107,7 +107,7 @@ def test_a_bad_model_file_is_refused(radhical, tmp_path, content, cause):
         ("napari_radhical.plugin.io.reader", "numpy"),
         ("napari_radhical.cli", "numpy"),
         ("napari_radhical.plugin.layers.results", "torch"),
-        ("napari_radhical.pipeline.scoring", "qtpy"),
+        ("napari_radhical.pipeline.api", "qtpy"),
     ],
 )
 def test_light_modules_stay_light(module, unwanted):

@@ -13,7 +13,7 @@ from napari_radhical.clinical.findings import Finding
 from napari_radhical.clinical.markers import ER, HER2, KI67, MARKERS, PR
 from napari_radhical.clinical.subtypes import RULE_NAMES, SUBTYPE_NAMES
 
-A, B, B_HER2, HER2, TRIPLE = SUBTYPE_NAMES
+A, B, B_HER2, NON_LUMINAL, TRIPLE = SUBTYPE_NAMES
 GALLEN_2013, GALLEN_2011, MAISONNEUVE = RULE_NAMES
 percents = st.floats(0, 100) | st.sampled_from([0, 0.99, 1, 10, 13.99, 14, 19.99, 20])
 scores = st.sampled_from(["0", "1+", "2+", "3+"])
@@ -52,7 +52,7 @@ def decided(*changed, rules=GALLEN_2013):
         (90, 19.99, 13.99, "0", B, A, A),
         (90, 19.99, 14, "0", B, B, B),
         (1, 0, 5, "3+", B_HER2, B_HER2, B_HER2),
-        (0.99, 0.99, 5, "3+", HER2, HER2, HER2),
+        (0.99, 0.99, 5, "3+", NON_LUMINAL, NON_LUMINAL, NON_LUMINAL),
         (0.99, 0.99, 5, "1+", TRIPLE, TRIPLE, TRIPLE),
         (0.99, 1, 5, "0", None, A, None),
     ],

@@ -177,13 +177,13 @@ def test_what_workers_cannot_see_or_do_is_named(client, path, tmp_path, monkeypa
     with pytest.raises(RadhicalError, match="in a file"):
         segment(Slide.from_array(section.rgb, 0.5), client=client)
     with pytest.raises(RadhicalError, match="On a worker: The device 'cuda:7'"):
-        segment(path, tmp_path, client=client, device="cuda:7")
+        segment(path, tmp_path / "gpu", client=client, device="cuda:7")
     order = remote._order
     monkeypatch.setattr(
         remote, "_order", lambda *a: order(*a)._replace(slide=str(tmp_path / "x.tif"))
     )
     with pytest.raises(RadhicalError, match=r"x\.tif: a worker cannot see"):
-        segment(path, tmp_path, client=client)
+        segment(path, tmp_path / "unseen", client=client)
 
 
 @pytest.mark.parametrize("address", ["closed", "nonsense://x"])
@@ -194,3 +194,18 @@ def test_a_wrong_address_gets_one_message(path, tmp_path, radhical, monkeypatch,
         address = f"tcp://127.0.0.1:{own.getsockname()[1]}" if address == "closed" else address
         status, _, errors = radhical("segment", path, "--out", tmp_path, "--scheduler", address)
     assert (status, "no Dask scheduler answers" in errors) == (1, True)
+
+
+def test_a_killed_scheduler_gives_one_message(path, tmp_path):
+    """With no worker, so that the run is still waiting when the scheduler goes."""
+    options = ["--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--no-dashboard", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as scheduler:
+        address = next(line for line in scheduler.stderr if "Scheduler at:" in line).split()[-1]
+        arguments = ("segment", path, "--out", tmp_path, "--scheduler", address)
+        command = [sys.executable, "-m", "napari_radhical", *arguments]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+            assert "Waiting" in run.stderr.readline()
+            scheduler.kill()
+            errors = run.stderr.read()
+    assert (run.returncode, errors.count("\n"), "cluster failed" in errors) == (1, 1, True)

@@ -1,6 +1,7 @@
 """Annotations in, and cells out."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet
@@ -25,12 +26,12 @@ from napari_radhical import (
 )
 from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.cells.polygons import rasterise, trace
+from napari_radhical.clinical.markers import KI67
 from napari_radhical.corrections.edits import Corrections
 from napari_radhical.editing.editor import Editor
 from napari_radhical.geometry import Box
 from napari_radhical.pipeline.jobs import Job
 from napari_radhical.slides.annotations import read_annotations
-from napari_radhical.slides.regions import read_region
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.spreadsheets import read_rows
 from napari_radhical.training.fine_tuning import hold_back, read_corrected_fields
@@ -102,7 +103,7 @@ def test_the_export_is_what_qupath_imports(path, tmp_path):
             row["dab_od"], abs=1e-4
         )
     assert pyarrow.parquet.read_table(result.folder / "cells.parquet").to_pylist() == table
-    assert read_region(result.folder / "cells.geojson") == region
+    assert replace(read_region(result.folder / "cells.geojson"), names=()) == region
 
 
 def test_a_measurement_that_is_missing_is_left_out(path, tmp_path):
@@ -138,7 +139,7 @@ def test_exported_cells_come_back_to_be_scored_corrected_and_trained_on(path, tm
         True
     }
 
-    editor = Editor(back, lambda: Job.of(open_slide(path), Settings(model="ihc"), "ki67"))
+    editor = Editor(back, lambda: Job.of(open_slide(path), Settings(model="ihc"), KI67))
     x, y = back.nuclei["x"][7], back.nuclei["y"][7]
     deleted = back.corrected(Corrections((editor.delete([7]),)))
     assert len(deleted) == len(back) - 1
@@ -207,7 +208,7 @@ def test_imagescope_holes_ellipses_and_arrows(tmp_path):
         f'<Annotation Name="Stroma">{stroma}</Annotation></Annotations>',
         encoding="utf-16",
     )
-    area = read_region(path).on(Box(0, 0, 999, 999)).area
+    area = read_region(path).for_scoring.on(Box(0, 0, 999, 999)).area
     assert area == pytest.approx(10_000 - np.pi * 20 * 10 - 50, abs=1)
 
 
@@ -241,7 +242,7 @@ def test_real_annotation_files(data, name, regions, cells):
         assert read_region(path).include[0].interiors
     if "asap" in name:
         assert read_region(path).names == ("malignant", "malignant", "benign", "benign")
-        assert len(read_region(path).exclude) == 2
+        assert len(read_region(path).for_scoring.exclude) == 2
 
 
 @pytest.mark.parametrize("value", ["Infinity", "NaN"])

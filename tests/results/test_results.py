@@ -9,7 +9,7 @@ from napari_radhical import Control, RadhicalError, Region, open_result, read_re
 from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.errors import CancelledError
 from napari_radhical.geometry import Box
-from napari_radhical.pipeline import jobs
+from napari_radhical.results import store
 from napari_radhical.results.store import Store, TileRecord, write_index, write_tile
 
 SQUARE = [(100, 100), (700, 100), (700, 700), (100, 700)]
@@ -69,7 +69,7 @@ def test_a_failing_tile_fails_the_run_with_its_own_cause(section, monkeypatch, t
     def disk_full(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(jobs, "write_tile", disk_full)
+    monkeypatch.setattr(store.pq, "write_table", disk_full)
     with pytest.raises(RadhicalError, match="No space left"):
         segment(section.as_slide(), tmp_path)
     assert not list(tmp_path.iterdir())
@@ -111,9 +111,8 @@ def test_ids_do_not_wrap_at_65535(tmp_path):
             write_tile(tmp_path, TileRecord(Box(row, 0, row + 1, 1), [0]), dots, dots.measure(1))
         )
     write_index(tmp_path, records, RunLengthMasks.empty().measure(1))
-    store = Store(tmp_path)
     assert np.array_equal(
-        store.ids(Box(0, 0, 2, 80_000), 1, 1)[:, ::2].ravel(), np.arange(1, 80_001)
+        Store(tmp_path).ids(Box(0, 0, 2, 80_000), 1, 1)[:, ::2].ravel(), np.arange(1, 80_001)
     )
 
 

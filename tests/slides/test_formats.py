@@ -18,7 +18,6 @@ from napari_radhical.geometry import Box
 from napari_radhical.slides import overview, strips
 from napari_radhical.slides.arrays import slide_of_arrays
 from napari_radhical.slides.formats import images_in
-from napari_radhical.slides.pyramids import slide_pyramid
 from napari_radhical.slides.synthetic import draw_tissue
 from napari_radhical.slides.tiff import TiffLevel
 from napari_radhical.training.evaluation.metrics import agreement
@@ -126,10 +125,8 @@ def test_a_growing_overview_ends_as_the_slide(tmp_path):
     slide = open_slide(tmp_path / "a.tif")
     growing = overview.GrowingOverview(slide)
     growing.thread.join()
-    shown, exact = (
-        np.asarray(levels[-1], int) for levels in (slide_pyramid(slide, growing), slide.pyramid())
-    )
-    assert shown.shape == (96, 768, 3)
+    box = Box(0, 0, 48, 384)
+    shown, exact = growing.read(box, 8), slide.at(8).read(box).astype(int)
     assert np.abs(shown - exact).max() <= 2
 
 

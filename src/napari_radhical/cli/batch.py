@@ -14,6 +14,7 @@ from rich.text import Text
 
 from napari_radhical.cli.progress import new_bars
 from napari_radhical.errors import CancelledError, RadhicalError
+from napari_radhical.pipeline.cluster import has_workers
 from napari_radhical.pipeline.control import Control, Progress
 from napari_radhical.pipeline.execution import worker_count
 from napari_radhical.text import printable
@@ -44,7 +45,7 @@ class Batch:
     def run(self) -> list[Outcome]:
         """Small items that follow each other run side by side, a core to each."""
         outcomes: list[Outcome] = []
-        if self._client and not self._client.nthreads():
+        if self._client and not has_workers(self._client):
             self._say("The scheduler has no worker yet. Waiting for one.")
         with self._bars:
             for width, group in groupby(range(len(self._items)), self._width):

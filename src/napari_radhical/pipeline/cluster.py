@@ -1,5 +1,6 @@
 """A job's tiles on dask.distributed. Only paths and settings go out; only a record comes back."""
 
+import logging
 import queue
 import threading
 import time
@@ -50,22 +51,59 @@ def connected(address: str | None) -> Iterator[Any]:
         return
     from distributed import Client
 
+    # Its log would repeat our one message, with a traceback.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise RadhicalError(
             f"{address}: no Dask scheduler answers there ({error}). Check the address."
         ) from error
-    with client:
+    try:
         yield client
+    finally:
+        with suppress(OSError):  # The scheduler may be dead, which the run has said already.
+            client.close()
+
+
+def has_workers(client: Any) -> bool:
+    with _explained_failures(client):
+        return bool(client.nthreads())
+
+
+@contextmanager
+def _explained_failures(client: Any) -> Iterator[None]:
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+
+    try:
+        yield
+    except RadhicalError:
+        raise
+    except Exception as error:
+        is_lost = client.status != "running"  # Dask then raises errors of no particular kind.
+        if not (
+            is_lost
+            or isinstance(error, KilledWorker | FutureCancelledError | ImportError | OSError)
+        ):
+            raise
+        cause = "its scheduler has gone" if is_lost else " ".join(str(error).split())
+        raise RadhicalError(
+            f"The cluster failed ({cause}). Run the command again to go on from here."
+        ) from error
 
 
 def store_tiles_on(
     client: Any, job: Job, folder: Path, tiles: list[Box], control: Control
 ) -> list[TileRecord]:
-    from distributed import KilledWorker
-    from distributed.client import FutureCancelledError
+    with _explained_failures(client):
+        return _store_tiles_on(client, job, folder, tiles, control)
 
+
+def _store_tiles_on(
+    client: Any, job: Job, folder: Path, tiles: list[Box], control: Control
+) -> list[TileRecord]:
     order, started = _order(job, folder, control), time.perf_counter()
     graph = tile_graph(partial(_store_tile, order), tiles, uuid.uuid4().hex[:8])
     futures = client.get(graph, list(graph), sync=False) if tiles else []
@@ -81,12 +119,8 @@ def store_tiles_on(
                 future = finished.get(timeout=_POLL_S)
                 records[future] = future.result()
                 waiting.remove(future)
-    except (KilledWorker, FutureCancelledError, ImportError, OSError) as error:
-        raise RadhicalError(
-            f"{order.slide}: the cluster failed ({error}). Run it again to go on from here."
-        ) from error
     finally:
-        if waiting:
+        if waiting and client.status == "running":
             client.cancel(list(waiting))
     return [records[future] for future in futures]
 

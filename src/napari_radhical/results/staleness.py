@@ -36,7 +36,8 @@ def is_of_slide(result: Analysis, slide: SlideRecord) -> bool:
     if own.fingerprint or own.size != slide.size or (path := slide.path) is None:
         return False
     return result.store.memo.remember(
-        ("shown by", slide.fingerprint), lambda: shows_nuclei_of(open_slide(path), result.store)
+        ("shown by", slide.fingerprint),
+        lambda: shows_nuclei_of(open_slide(path), result.store, result.mpp),
     )
 
 

@@ -71,5 +71,7 @@ def _decode(path: Path) -> Rgb:
                 file.convert("RGBA" if file.has_transparency_data else "RGB")
             )
             return to_rgb(samples, 255)
+    except FileNotFoundError as error:
+        raise SlideError(f"{path}: it is no longer there. Put it back, or open it anew.") from error
     except (OSError, SyntaxError, ValueError, imagecodecs.PngError) as error:
         raise SlideError(f"{path}: its pixels cannot be read ({error}). Copy it again.") from error
