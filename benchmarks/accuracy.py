@@ -5,6 +5,7 @@ from common import DATA, report
 from PIL import Image
 
 from napari_radhical import ScoreSettings, Slide, score, segment
+from napari_radhical.clinical.markers import KI67
 from napari_radhical.training.data.images import DataSet, read_fields
 from napari_radhical.training.evaluation.judging import evaluate_fields, evaluate_folder
 from napari_radhical.training.evaluation.metrics import agreement
@@ -30,7 +31,7 @@ def at_20x(field):
 
 def ki67():
     for name in ("bcdata", "dcis", "deepliif", "tmarker"):
-        found = evaluate_folder(DATA / "ki67" / name, ScoreSettings(), "ki67")
+        found = evaluate_folder(DATA / "ki67" / name, ScoreSettings(), KI67)
         shown = (n for n in ("index_error", "positive_f1", "detection_f1") if n in found)
         report(f"Ki67 {name}", ", ".join(f"{n} {found[n]:.3f}" for n in shown))
     scans = [score(path, "ki67").summary for path in sorted(DATA.glob("slides/OS-2-*"))]

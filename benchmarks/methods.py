@@ -13,6 +13,7 @@ import numpy as np
 from common import DATA, report, tissue_crops
 
 from napari_radhical import ScoreSettings, load_model, segment
+from napari_radhical.clinical.markers import HER2, KI67
 from napari_radhical.networks.model import save_model
 from napari_radhical.training.data.images import middles, read_fields
 from napari_radhical.training.evaluation.judging import evaluate_fields, evaluate_folder
@@ -96,7 +97,7 @@ def ladder(folder):
             ]
             report(f"{name}, restained {marker}: pixel / object / centre", "; ".join(texts))
         for data in ("bcdata", "dcis", "tmarker"):
-            found = evaluate_folder(DATA / "ki67" / data, settings, "ki67")
+            found = evaluate_folder(DATA / "ki67" / data, settings, KI67)
             shown = (
                 n
                 for n in ("index_error", "detection_f1", "status_accuracy", "seconds")
@@ -104,7 +105,7 @@ def ladder(folder):
             )
             report(f"{name}, {data}", ", ".join(f"{n} {found[n]:.3f}" for n in shown))
         if model != unet:
-            found = evaluate_folder(DATA / "her2/fields", settings, "her2")
+            found = evaluate_folder(DATA / "her2/fields", settings, HER2)
             report(
                 f"{name}, HER2 fields",
                 f"score {found['score_accuracy']:.3f}, status {found['status_accuracy']:.3f}",

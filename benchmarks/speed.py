@@ -27,6 +27,7 @@ from common import (
 from PIL import Image
 
 import napari_radhical as radhical
+from napari_radhical.clinical.markers import as_marker
 from napari_radhical.geometry import Box
 
 MARKERS = ("er", "pr", "ki67", "her2")
@@ -62,7 +63,7 @@ def through_panel(feature, path, out):
             "whole slide"
         ]
     else:
-        context.scorer.set_marker(context.workspace.current, feature)
+        context.scorer.set_marker(context.workspace.current, as_marker(feature))
         button = viewer.window.add_plugin_dock_widget(PLUGIN, "IHC")[1].run_button
     wait_until(lambda: not context.busy)
     seconds = timed(button.click) + wait_until(lambda: context.workspace.current.result is not None)

@@ -1,5 +1,6 @@
 """Everything in examples/, and the code in the manual, runs."""
 
+import doctest
 import re
 import runpy
 import shlex
@@ -12,6 +13,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import napari_radhical
+from napari_radhical import Region
+from napari_radhical.geometry import Box
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.data.images import read_fields
 
@@ -113,6 +117,18 @@ def test_the_docs_commands_run(radhical, tmp_path, monkeypatch, save_slide):
             exec(code, {})
         for model in Path().glob("*.safetensors"):
             model.unlink()
+
+
+def test_the_public_names_have_examples_that_run(tmp_path, monkeypatch, camera_field):
+    monkeypatch.chdir(tmp_path)
+    for name in ("slide", "er", "ki67", "slides/a"):
+        camera_field(Path(f"{name}.tif"), 0.5).rename(f"{name}.svs")
+    Path("tumour.geojson").write_text(Region.from_box(Box(0, 0, 240, 200)).geojson)
+    public = {name: getattr(napari_radhical, name) for name in napari_radhical.__all__}
+    for name, value in public.items():
+        example = doctest.DocTestParser().get_doctest(value.__doc__, public, name, None, 0)
+        failed, attempted = doctest.DocTestRunner().run(example)
+        assert (failed, attempted > 0) == (0, True), name
 
 
 def test_the_model_cards_commands_are_valid(radhical):

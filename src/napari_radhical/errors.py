@@ -7,7 +7,14 @@ if TYPE_CHECKING:
 
 
 class RadhicalError(Exception):
-    """Base of every error that the user can act on."""
+    """Base of every error that the user can act on.
+
+    Examples
+    --------
+    >>> open_slide("gone.svs")
+    Traceback (most recent call last):
+    napari_radhical.errors.SlideError: gone.svs: there is no such file. Check the path.
+    """
 
 
 class SlideError(RadhicalError):

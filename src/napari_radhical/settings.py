@@ -45,7 +45,17 @@ class Gate(Frozen):
 
 
 class Thresholds(Frozen):
-    """A gate for each level of a model but its finest, coarse first, and the last word."""
+    """The thresholds of a model's levels, for use in place of one of its presets.
+
+    `gates` has one for each level but the finest, coarse first. `final` and `confidence` belong to
+    the finest, which decides every pixel that reaches it.
+
+    Examples
+    --------
+    >>> own = load_model("he").card.presets["balanced"].changed(final=0.6)
+    >>> segment("slide.svs", thresholds=own).summary["settings"]["thresholds"]["final"]
+    0.6
+    """
 
     gates: tuple[Gate, ...]
     final: Probability = Field(
@@ -73,7 +83,13 @@ class Thresholds(Frozen):
 
 
 class Settings(Frozen):
-    """How to find nuclei."""
+    """How to find nuclei. Settings never change; `changed` gives a checked copy.
+
+    Examples
+    --------
+    >>> Settings(model="ihc").changed(preset="fast").preset
+    'fast'
+    """
 
     model: ModelName = Field(
         "he", description="A bundled model's name, or the path of a model file."

@@ -33,7 +33,15 @@ StainVector = Annotated[Triple, AfterValidator(_unit)]
 
 
 class Stains(Frozen):
-    """The defaults are QuPath's."""
+    """The colours of bare glass and of the two stains, for use in place of a slide's estimate.
+
+    The defaults are QuPath's.
+
+    Examples
+    --------
+    >>> score("slide.svs", "er", stains=Stains(white=(240, 240, 240))).summary["stains"]["white"]
+    [240.0, 240.0, 240.0]
+    """
 
     white: tuple[Brightness, Brightness, Brightness] = Field(
         (255, 255, 255), title="White", description="Red, green and blue of bare glass."
@@ -65,7 +73,13 @@ class Stains(Frozen):
 
 
 class Cutoffs(Frozen):
-    """Optical densities of DAB, base 10. A cell reaches a grade at its cut-off."""
+    """Optical densities of DAB, base 10. A cell reaches a grade at its cut-off.
+
+    Examples
+    --------
+    >>> score("slide.svs", "er", cutoffs=Cutoffs(weak=0.15)).summary["settings"]["cutoffs"]["weak"]
+    0.15
+    """
 
     weak: Density = Field(0.2, title="Weak", description="A nucleus is positive from here.")
     moderate: Density = Field(0.4, title="Moderate", description="A nucleus is 2+ from here.")
@@ -109,7 +123,14 @@ def cutoffs_of(marker: Marker) -> tuple[str, ...]:
 
 
 class ScoreSettings(Settings):
-    """How to find cells and grade them."""
+    """How to find cells and grade them. Saved to a file, these are a lab's preset.
+
+    Examples
+    --------
+    >>> ScoreSettings(cutoffs=Cutoffs(strong=0.7)).save("lab.json")
+    >>> ScoreSettings.load("lab.json").cutoffs.strong
+    0.7
+    """
 
     model: ModelName = Field("ihc", description=Settings.model_fields["model"].description)
     cutoffs: Cutoffs = Cutoffs()
