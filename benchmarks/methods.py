@@ -13,7 +13,7 @@ import numpy as np
 from common import DATA, report, tissue_crops
 
 from napari_radhical import ScoreSettings, load_model, segment
-from napari_radhical.clinical.markers import HER2, KI67
+from napari_radhical.clinical.markers import ER, HER2, KI67
 from napari_radhical.networks.model import save_model
 from napari_radhical.training.data.images import middles, read_fields
 from napari_radhical.training.evaluation.judging import evaluate_fields, evaluate_folder
@@ -89,13 +89,13 @@ def ladder(folder):
     for name, model in (("LadderNet", "laddernet"), ("U-Net", unet), ("Default", "ihc")):
         thresholds = card.presets["balanced"] if model == unet else None
         settings = ScoreSettings(model=model, thresholds=thresholds)
-        for marker in ("er", "ki67", "her2")[: 2 + (model != unet)]:
+        for marker in (ER, KI67, HER2)[: 2 + (model != unet)]:
             found = evaluate_fields(fields, settings, marker, restain=True)
             texts = [
                 f"{kind} {' / '.join(f'{v:.2f}' for n, v in scores.items() if n.endswith('dice'))}"
                 for kind, scores in found["classes"].items()
             ]
-            report(f"{name}, restained {marker}: pixel / object / centre", "; ".join(texts))
+            report(f"{name}, restained {marker.key}: pixel / object / centre", "; ".join(texts))
         for data in ("bcdata", "dcis", "tmarker"):
             found = evaluate_folder(DATA / "ki67" / data, settings, KI67)
             shown = (

@@ -94,6 +94,10 @@ class Settings(Frozen):
     model: ModelName = Field(
         "he", description="A bundled model's name, or the path of a model file."
     )
+    type_model: ModelName | None = Field(
+        "types",
+        description="The model of cell types: types, or the path of a model file.",
+    )
     preset: Preset = Field("balanced", description="Which of the model's tuned thresholds to use.")
     thresholds: Thresholds | None = Field(None, description="Used in place of the preset.")
     naive: bool = Field(False, description="Compute every pixel of the finest level (slow).")

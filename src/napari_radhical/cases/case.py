@@ -1,5 +1,6 @@
 """A case as it stands in memory."""
 
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -13,6 +14,7 @@ from napari_radhical.clinical.her2 import Her2Score, Ish
 from napari_radhical.clinical.markers import MARKERS, Marker, as_marker
 from napari_radhical.clinical.subtypes import Rules
 from napari_radhical.errors import RadhicalError
+from napari_radhical.results.cell_types import classifier_from
 from napari_radhical.results.result import Result
 from napari_radhical.slides.formats import slides_at
 from napari_radhical.slides.opening import record_of
@@ -151,6 +153,46 @@ class Case(Checked):
                     raise RadhicalError(f"{image.path}: the case has this file already.")
                 slides.removed.remove(image)
                 slides.images.append(image)
+
+    def confirm(self) -> None:
+        """Vouch for the tumour cells of every scored image, which makes the subtype final."""
+        for image, result in self.unconfirmed():
+            image.result = result.confirmed()
+
+    def unconfirmed(self) -> list[tuple[CaseImage, Result]]:
+        """The images whose score is provisional until a person vouches for its tumour cells."""
+        return [
+            (image, result)
+            for slides in self.stains.values()
+            for image, result in slides.results()
+            if result is not None
+            and result.scoring
+            and result.scoring.assessment.awaits_confirmation
+        ]
+
+    def learn_from_marks(self) -> None:
+        """Let the cells that are marked on any image correct the types on the others.
+
+        An image's own marks outrank this, and so does a classifier that the user gave.
+        """
+        marked = [i.result for _, i in self.images() if i.result is not None and i.result.examples]
+        marked = [r for r in marked if r.provenance.type_model == marked[0].provenance.type_model]
+        keys = [
+            e.key for r in marked for e in r.corrections.active if e.mark and e.mark[0] == "tumour"
+        ]
+        marks_sha256 = hashlib.sha256(repr(keys).encode()).hexdigest() if keys else None
+        for slides in self.stains.values():
+            used = slides.settings.classifier
+            if used and used.case_marks_sha256 in (None, marks_sha256):
+                continue
+            examples = tuple(found for result in marked if (found := result.examples))
+            taught = (
+                classifier_from(examples).changed(case_marks_sha256=marks_sha256)
+                if examples
+                else None
+            )
+            if taught != used:
+                slides.settings = slides.settings.changed(classifier=taught)
 
     def snapshot(self) -> "Case":
         """A copy that later edits leave alone. It shares the results, which never change."""

@@ -55,8 +55,9 @@ def from_document(document: dict[str, Any], folder: Path) -> Case:
             setattr(slides, name, fields[name])
         slides.images = [_image(entry, folder) for entry in fields["images"]]
         slides.removed = [_image(entry, folder) for entry in fields.get("removed", ())]
-        if document["format_version"] == 1 and not all(image.stains for image in slides.images):
-            slides.settings = slides.settings.changed(stains=None)  # Only the images' were used.
+        if document["format_version"] == 1 and slides.images:
+            # It had no cell types, and of stain colours only the images' own were used.
+            slides.settings = slides.settings.changed(type_model=None, stains=None)
     return case
 
 

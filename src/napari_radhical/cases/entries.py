@@ -53,7 +53,14 @@ class SlideEntry(Checked):
         ).resolved()
 
     def graded(self, shared: ScoreSettings) -> Result | None:
-        """Its last result under the present cut-offs, which need no run."""
+        """Its last result under the present cut-offs and classifier, which need no run."""
+        result, given = self.result, shared.classifier
+        if (
+            result is not None
+            and result.inputs.settings.classifier != given
+            and (given is None or given.case_marks_sha256 or result.can_use(given))
+        ):
+            self.result = result.with_classifier(given)
         if self.result is not None and self.result.inputs.settings.cutoffs != shared.cutoffs:
             self.result = self.result.with_cutoffs(shared.cutoffs)
         return self.result

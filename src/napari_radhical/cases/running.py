@@ -44,6 +44,7 @@ def score_case(
         require_replaceable(case, Path(out))
     for _ in scored_images(case, control, None if out is None else Path(out)):
         pass
+    case.learn_from_marks()
 
 
 def scored_images(case: Case, control: Control, out: Path | None = None) -> Iterator[CaseImage]:

@@ -68,6 +68,7 @@ def case(
     lab_preset: options.LabPreset = None,
     classifier: options.Classifier = None,
     model: options.ScoreModel = None,
+    type_model: options.TypeModel = None,
     preset: options.ScorePreset = None,
     device: options.Device = DEFAULTS.device,
     full_precision: options.FullPrecision = DEFAULTS.full_precision,
@@ -93,7 +94,9 @@ def case(
     from napari_radhical.slides.regions import read_region
 
     delivery = Delivery(out, options.export_kinds(export), origin, scheduler)
-    settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
+    settings = options.score_settings(
+        lab_preset, classifier, model, type_model, preset, device, full_precision
+    )
     options.check_model(settings, scheduler)
     made = Case(name=name or out.resolve().name, ish=ish, rules=rules, comment=comment)
     for slides in made.stains.values():

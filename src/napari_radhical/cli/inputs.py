@@ -84,7 +84,8 @@ def _outcome(path: Path, result: Result) -> Outcome:
     summary, provenance = result.summary, result.provenance
     found = f"{summary.cells:,} nuclei"
     if summary.assessment:
-        found = f"{summary.assessment.headline()}, {summary.cells:,} cells"
+        counted = f"{summary.assessment.stained.total:,} of {summary.cells:,} cells counted"
+        found = f"{summary.assessment.headline()}, {counted}"
     took = "finished earlier" if result.was_finished else f"{summary.seconds:.1f} s"
     notes = [provenance.note] if provenance.note else []
     if is_of_earlier_model(result):

@@ -51,12 +51,16 @@ Scheduler = Annotated[
 ]
 Export = Annotated[str, typer.Option(help="More files to write: labels, geojson, parquet.")]
 Model = Annotated[str, declared(Settings, "model")]
+TypeModel = Annotated[str | None, declared(Settings, "type_model", show_default="types")]
 PresetName = Annotated[Preset, declared(Settings, "preset")]
 Naive = Annotated[bool, declared(Settings, "naive", "--naive")]
 FullPrecision = Annotated[bool, declared(Settings, "full_precision", "--full-precision")]
 Device = Annotated[str, declared(Settings, "device")]
 AllCells = Annotated[
-    bool, typer.Option("--all-cells", help="Your word that every cell is tumour: a final status.")
+    bool,
+    typer.Option(
+        "--all-cells", help="Count every cell, on your word that all are tumour: a final status."
+    ),
 ]
 LabPreset = Annotated[Path | None, typer.Option(help="Settings saved from the IHC panel.")]
 Classifier = Annotated[
@@ -89,9 +93,9 @@ def export_kinds(option: str) -> list[str]:
 
 def check_model(settings: Settings, scheduler: str | None) -> None:
     """Once, rather than for each input. On a cluster the device is the workers' concern."""
-    from napari_radhical.networks.model import model_for
+    from napari_radhical.pipeline.api import load_models
 
-    model_for(settings.changed(device="cpu") if scheduler else settings)
+    load_models(settings.changed(device="cpu") if scheduler else settings)
     gc.freeze()  # Or each full collection would spend 0.1 s on the libraries' objects.
 
 
@@ -99,6 +103,7 @@ def score_settings(
     lab_preset: Path | None,
     classifier: Path | None,
     model: str | None,
+    type_model: str | None,
     preset: Preset | None,
     device: str,
     full: bool,
@@ -109,6 +114,7 @@ def score_settings(
         settings = settings.changed(thresholds=None)
     return settings.changed(
         model=model or settings.model,
+        type_model=type_model or settings.type_model,
         preset=preset or settings.preset,
         classifier=TumourClassifier.load(classifier) if classifier else settings.classifier,
         device=device,

@@ -46,6 +46,7 @@ def segment(
     mpp: options.Mpp = None,
     region: options.RegionFile = None,
     model: options.Model = DEFAULTS.model,
+    type_model: options.TypeModel = None,
     preset: options.PresetName = DEFAULTS.preset,
     naive: options.Naive = DEFAULTS.naive,
     device: options.Device = DEFAULTS.device,
@@ -55,12 +56,17 @@ def segment(
     scheduler: options.Scheduler = None,
     export: options.Export = "",
 ) -> None:
-    """Find the nuclei of each input."""
+    """Find the nuclei of each input, and their types."""
     from napari_radhical.pipeline import api
     from napari_radhical.slides.regions import read_region
 
     settings = Settings(
-        model=model, preset=preset, naive=naive, device=device, full_precision=full_precision
+        model=model,
+        type_model=type_model or DEFAULTS.type_model,
+        preset=preset,
+        naive=naive,
+        device=device,
+        full_precision=full_precision,
     )
     outlines = read_region(region, origin) if region else None
     analyse = partial(api.segment, out=out, mpp=mpp, region=outlines, settings=settings)
@@ -77,6 +83,7 @@ def score(
     lab_preset: options.LabPreset = None,
     classifier: options.Classifier = None,
     model: options.ScoreModel = None,
+    type_model: options.TypeModel = None,
     preset: options.ScorePreset = None,
     device: options.Device = DEFAULTS.device,
     full_precision: options.FullPrecision = DEFAULTS.full_precision,
@@ -89,7 +96,9 @@ def score(
     from napari_radhical.pipeline import api
     from napari_radhical.slides.regions import read_region
 
-    settings = options.score_settings(lab_preset, classifier, model, preset, device, full_precision)
+    settings = options.score_settings(
+        lab_preset, classifier, model, type_model, preset, device, full_precision
+    )
     outlines = read_region(region, origin) if region else None
     choices = {"mpp": mpp, "region": outlines, "all_cells": all_cells, "settings": settings}
     analyse = partial(api.score, marker=marker, out=out, **choices)  # type: ignore[arg-type]

@@ -21,21 +21,26 @@ from napari_radhical.clinical.proportions import (
 from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score
 
 # Why the counted cells can, or cannot, be taken for tumour cells.
-Basis = Literal["region", "all_cells", "classifier", "field", "slide"]
+Basis = Literal["region", "all_cells", "classifier", "automatic", "field", "slide"]
 
 LARGEST_FIELD_MM2 = 4
+_SCARCE_PERCENT = 5  # So few tumour cells could all be the model's errors.
 COUNTED: dict[Basis, str] = {
     "region": "the cells inside the outlined tumour",
     "all_cells": "all cells, stated by the user to be tumour",
     "classifier": "the cells that the classifier takes for tumour",
+    "automatic": "the cells that the model takes for tumour, in situ and normal ducts included",
     "field": "all cells of the field, stroma included",
     "slide": "all cells of the slide, stroma included",
 }
 
 
-def basis_of(has_region: bool, all_cells: bool, area_mm2: float, classified: bool = False) -> Basis:
-    if classified:
-        return "classifier"
+def basis_of(
+    has_region: bool, all_cells: bool, area_mm2: float, sorted_by: Basis | None = None
+) -> Basis:
+    """`sorted_by` is `automatic` or `classifier` if cells that are not tumour are left out."""
+    if sorted_by:
+        return sorted_by
     if has_region or all_cells:
         return "region" if has_region else "all_cells"
     return "field" if area_mm2 <= LARGEST_FIELD_MM2 else "slide"
@@ -56,6 +61,7 @@ class Assessment:
     left_out: int = 0  # excluded, or not tumour
     corrections: int = 0
     unread_mm2: float = 0  # of the area that counts, in tiles that are damaged
+    is_confirmed: bool = False  # A person has outlined the tumour, or vouched for the model's.
 
     @property
     def stained(self) -> Proportion:
@@ -88,7 +94,11 @@ class Assessment:
 
     @property
     def provisional(self) -> bool:
-        return self.basis == "field" or self.unread_mm2 > 0
+        return self.basis == "field" or self.awaits_confirmation or self.unread_mm2 > 0
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        return self.basis == "automatic" and not self.is_confirmed
 
     @property
     def flags(self) -> dict[str, str]:
@@ -99,7 +109,17 @@ class Assessment:
                 FEWEST_ASSESSABLE <= total < FEWEST_RELIABLE,
                 f"Only {total} cells were counted; {FEWEST_RELIABLE} or more are advised.",
             ),
-            "provisional": (self.basis == "field", "Provisional: no tumour is outlined."),
+            "provisional": (
+                self.basis == "field" or self.awaits_confirmation,
+                "Provisional until you confirm the tumour cells, or outline the tumour."
+                if self.awaits_confirmation
+                else "Provisional: no tumour is outlined.",
+            ),
+            "few_tumour_cells": (
+                self.awaits_confirmation
+                and 100 * total < _SCARCE_PERCENT * (total + self.left_out),
+                f"Under {_SCARCE_PERCENT}% of cells were taken for tumour. Check there is any.",
+            ),
             "incomplete": (self.unread_mm2 > 0, unread_text(self.unread_mm2)),
             "no_tumour_region": (self.basis == "slide", "No status until the tumour is outlined."),
             "er_low_positive": (

@@ -62,7 +62,7 @@ def decide(findings: Mapping[Marker, Finding], ish: Ish | None, rules: Rules) ->
         flags["er_negative_pr_positive"] = "ER-negative with PR-positive is rarely real. Repeat ER."
     if provisional:
         flags["provisional"] = (
-            "Provisional: it rests on counts with no tumour outlined, or incomplete ones."
+            "Provisional: it rests on tumour not yet confirmed or outlined, or incomplete counts."
         )
     for finding in every.values():
         flags |= finding.flags() | _interval_flags(finding, values, rules)

@@ -13,7 +13,14 @@ from napari_radhical.clinical.proportions import percent_text
 from napari_radhical.clinical.subtypes import Percent
 
 ControlState = Literal["unchecked", "present", "absent", "failed"]
-_WEAKEST_BASIS_FIRST: tuple[Basis, ...] = ("slide", "field", "classifier", "all_cells", "region")
+_WEAKEST_BASIS_FIRST: tuple[Basis, ...] = (
+    "slide",
+    "field",
+    "automatic",
+    "classifier",
+    "all_cells",
+    "region",
+)
 
 
 def parse_value(marker: Marker, text: str) -> float | Her2Score:
@@ -50,7 +57,11 @@ class Finding:
         counts = tuple(map(sum, zip(*(field.counts for field in self.fields), strict=True)))
         basis = min((field.basis for field in self.fields), key=_WEAKEST_BASIS_FIRST.index)
         tallies = ((f.unmeasured, f.left_out, f.corrections, f.unread_mm2) for f in self.fields)
-        return Assessment(self.marker, counts, basis, *map(sum, zip(*tallies, strict=True)))
+        unmeasured, left_out, corrections, unread_mm2 = map(sum, zip(*tallies, strict=True))
+        is_confirmed = not any(field.awaits_confirmation for field in self.fields)
+        return Assessment(
+            self.marker, counts, basis, unmeasured, left_out, corrections, unread_mm2, is_confirmed
+        )
 
     @property
     def measured(self) -> Percent | Her2Score | None:
@@ -128,6 +139,8 @@ class Finding:
         flags = {}
         if "low_cell_count" in pooled.flags:
             flags["low_cell_count"] = f"only {pooled.stained.total} cells were counted."
+        if "few_tumour_cells" in pooled.flags:
+            flags["few_tumour_cells"] = "few cells were taken for tumour. Check that there is any."
         if self.unscored:
             total = self.unscored + len(self.fields)
             flags["incomplete_coverage"] = f"{self.unscored} of {total} images are not scored."

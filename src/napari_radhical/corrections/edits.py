@@ -71,6 +71,7 @@ class Edit(Frozen):
     # The model's nuclei there, as they were seen: the truth for training, whatever runs later.
     vouched: tuple[Drawn, ...] = ()
     region: dict[str, Any] | None = None  # outside which no nucleus was shown to be reviewed
+    confirmed: str | None = None  # a hash of the tumour cells' source, as a person vouched for it
 
     @property
     def deleted(self) -> tuple[Anchor, ...]:
@@ -91,8 +92,8 @@ class Corrections:
 
     @cached_property
     def count(self) -> int:
-        """Of the active edits that change a cell. Marking an area as reviewed changes none."""
-        return sum(edit.reviewed is None for edit in self.active)
+        """Of the active edits that change a cell. Reviewing and confirming change none."""
+        return sum(not (edit.reviewed or edit.confirmed) for edit in self.active)
 
     @cached_property
     def sha256(self) -> str | None:
@@ -103,3 +104,7 @@ class Corrections:
     @cached_property
     def reviewed(self) -> list[Box]:
         return [edit.reviewed for edit in self.active if edit.reviewed]
+
+    @cached_property
+    def confirmed(self) -> set[str]:
+        return {edit.confirmed for edit in self.active if edit.confirmed}

@@ -15,7 +15,7 @@ from napari_radhical.corrections.edits import Corrections, Edit
 from napari_radhical.errors import RadhicalError
 from napari_radhical.slides.records import SlideRecord
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 JOURNAL_FILE = "corrections.sqlite"
 _TABLES = """
     CREATE TABLE IF NOT EXISTS about (format_version INTEGER, slide TEXT);
@@ -55,11 +55,12 @@ class Journal:
                 database.execute(statement)
             if not self._check_about(database):
                 database.execute("INSERT INTO about VALUES (?, ?)", (FORMAT_VERSION, self._slide))
+            database.execute("UPDATE about SET format_version = ?", (FORMAT_VERSION,))
             database.executemany(
                 "INSERT INTO edits (key, active, body) VALUES (?, ?, ?) "
                 "ON CONFLICT (key) DO UPDATE SET active = excluded.active",
                 [
-                    (e.key, e.active, e.model_dump_json(exclude={"active"}))
+                    (e.key, e.active, e.model_dump_json(exclude={"active"}, exclude_none=True))
                     for e in self.unsaved.values()
                 ],
             )

@@ -9,6 +9,7 @@ _BLUE, _YELLOW, _ORANGE, _DARK_RED, _PURPLE = "#3c9be0", "#f0e442", "#e68a00", "
 _GREY, _PALE_GREY = "#505050", "#a8a8a8"
 INCLUDED, EXCLUDED = "#00a86b", "#202020"  # regions
 HOTSPOT, UNREAD, NUCLEUS = "#b0003a", "#ff00c8", "#ffe600"
+TYPE_COLOURS = {"tumour": "#e6194b", "immune": "#00c8ff", "stroma": "#7fdc3c"}
 LARGEST_OD = 1.5  # where histograms of the cells end
 
 

@@ -32,9 +32,10 @@ class Scoring:
     basis: Basis
     bounds: Box
     mpp: float
-    verdicts: Grades | None = None  # what people or the classifier say of each cell
+    verdicts: Grades | None = None  # what people and the cell types say of each cell
     corrections: int = 0
     unread_mm2: float = 0
+    is_confirmed: bool = False
 
     def with_cutoffs(self, cutoffs: Cutoffs) -> "Scoring":
         return replace(self, cutoffs=cutoffs)
@@ -51,7 +52,7 @@ class Scoring:
         counts = [int(np.count_nonzero(self.grades == grade)) for grade in range(NOT_COUNTED)]
         graded = tuple(counts[: len(self.marker.grades)])
         tallies = counts[UNMEASURED], counts[LEFT_OUT], self.corrections, self.unread_mm2
-        return Assessment(self.marker, graded, self.basis, *tallies)
+        return Assessment(self.marker, graded, self.basis, *tallies, self.is_confirmed)
 
     @cached_property
     def density(self) -> CellDensity:

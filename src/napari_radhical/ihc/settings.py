@@ -12,7 +12,7 @@ from napari_radhical.files import read_versioned_json, replacing
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.settings import Frozen, ModelName, Settings
 
-PRESET_FORMAT_VERSION = 1
+PRESET_FORMAT_VERSION = 2
 DARKEST_DAB_OD = 2.0
 Triple = tuple[float, float, float]
 Brightness = Annotated[float, Field(ge=20, le=255)]
@@ -136,7 +136,9 @@ class ScoreSettings(Settings):
     cutoffs: Cutoffs = Cutoffs()
     stains: Stains | None = Field(None, description="Used in place of each slide's estimate.")
 
-    classifier: TumourClassifier | None = Field(None, description="Counts only its tumour cells.")
+    classifier: TumourClassifier | None = Field(
+        None, description="What marks on other slides have taught."
+    )
 
     @field_serializer("device")
     def _any_device(self, device: str) -> str:

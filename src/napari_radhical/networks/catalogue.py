@@ -8,6 +8,7 @@ from pathlib import Path
 
 import safetensors
 
+from napari_radhical.cell_types.card import read_type_card, type_model_path
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.card import FORMAT_VERSION, Card
@@ -48,6 +49,16 @@ def model_file_for(settings: Settings, marker: Marker | None = None) -> ModelFil
     """The settings' model, or its bundled variant for this marker, such as `laddernet-her2`."""
     variant = f"{settings.model}-{marker.key}" if marker else ""
     return find_model(variant if variant in bundled_models() else settings.model)
+
+
+def type_model_sha256(name_or_path: str) -> str:
+    status = (path := type_model_path(name_or_path)).stat()
+    return _type_model_sha256(path.absolute(), (status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=8)
+def _type_model_sha256(path: Path, file_version: tuple[int, int]) -> str:
+    return read_type_card(path)[1]
 
 
 def damaged_model(path: Path) -> RadhicalError:

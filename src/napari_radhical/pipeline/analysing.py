@@ -5,19 +5,21 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from napari_radhical.corrections.edits import Corrections
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.settings import Stains
 from napari_radhical.ihc.stains import estimate_stains
 from napari_radhical.pipeline.control import Control, controlled
 from napari_radhical.pipeline.detections import Detections
-from napari_radhical.pipeline.jobs import Job
+from napari_radhical.pipeline.jobs import Job, Typist
+from napari_radhical.pipeline.retyping import retyped
 from napari_radhical.pipeline.runs import run
 from napari_radhical.results.folders import result_folder
 from napari_radhical.results.record import Inputs
 from napari_radhical.results.result import Result, open_result
 from napari_radhical.results.saving import commit
 from napari_radhical.results.staleness import Staleness, staleness
-from napari_radhical.scratch import new_scratch
+from napari_radhical.scratch import Scratch, new_scratch
 from napari_radhical.slides.opening import require_unchanged
 from napari_radhical.slides.slide import Slide
 
@@ -45,35 +47,66 @@ def analyse(
     if earlier is not None and staleness(earlier, wanted) is Staleness.SLIDE:
         earlier = None
     kept = _if_its_nuclei_stand(earlier, wanted)
-    if out is None and kept is not None and _covers(kept, slide, wanted):
-        return _regraded(kept, slide, wanted)
+    if out is None and kept is not None and _needs_no_network(kept, slide, wanted):
+        return _usable(_regraded(kept, slide, wanted))
 
     scratch = new_scratch() if out is None else None
-    parent = Path(scratch.name if scratch else str(out))
-    with result_folder(parent, slide.record, control.tag) as folder:
+    with result_folder(
+        Path(scratch.name if scratch else str(out)), slide.record, control.tag
+    ) as folder:
         kept = _if_its_nuclei_stand(_whole_result_in(folder), wanted) if kept is None else kept
-        is_covered = kept is not None and _covers(kept, slide, wanted)
-        if kept is not None and is_covered:
-            result = _regraded(kept, slide, wanted)
-        else:
-            if isinstance(imported, Result):
-                imported = Detections.stored_in(imported)
-            job = Job.of(slide, wanted.settings, wanted.marker, imported)
-            stains = _stains(slide, wanted, kept)
-            # The nuclei of two releases of a model are never mixed.
-            is_same = kept is not None and kept.provenance.model.sha256 == job.cascade.model.sha256
-            done = kept.store if kept is not None and is_same else None
-            result = run(job, wanted, stains, folder, scratch, control, done)
+        result = _completed(kept, slide, wanted, imported, folder, scratch, control)
+        has_new_tiles = kept is None or result.store is not kept.store
         if earlier is not None and scratch is None:
             result = result.corrected(earlier.corrections)
-        result, has_changed = commit(result, folder, started, has_new_tiles=not is_covered)
+        elif scratch:
+            result = result.corrected(Corrections())
+        result, has_changed = commit(_usable(result), folder, started, has_new_tiles)
     if earlier is not None and scratch:  # They go on in their own journal, which will last.
         return result.corrected(earlier.corrections)
     return result if has_changed else replace(result, was_finished=True)
 
 
+def _completed(
+    kept: Result | None,
+    slide: Slide,
+    wanted: Inputs,
+    imported: Detections | Result | None,
+    folder: Path,
+    scratch: Scratch | None,
+    control: Control,
+) -> Result:
+    """From nuclei that still stand, if there are any, with whatever they lack."""
+    if kept is not None and _covers(kept, slide, wanted):
+        if staleness(kept, wanted) is Staleness.TYPES:
+            kept = retyped(kept, Typist.of(slide, wanted.settings), folder, scratch, control)
+        return _regraded(kept, slide, wanted)
+    if isinstance(imported, Result):
+        imported = Detections.stored_in(imported)
+    job, done = Job.of(slide, wanted.settings, wanted.marker, imported), None
+    if kept is not None:  # What two releases of a model found is never mixed.
+        had = kept.provenance.model.sha256, kept.provenance.type_model
+        done = kept.store if had == (job.cascade.model.sha256, job.type_model) else None
+    return run(job, wanted, _stains(slide, wanted, kept), folder, scratch, control, done)
+
+
+def _usable(result: Result) -> Result:
+    """A classifier that the user gave is never passed over in silence."""
+    given = result.inputs.settings.classifier
+    if given and not (given.case_marks_sha256 or result.can_use(given)):
+        raise RadhicalError(
+            f"{result.inputs.slide.source}: the tumour classifier was learnt on another model of "
+            "cell types. Use that model, or mark the cells again."
+        )
+    return result
+
+
+def _needs_no_network(result: Result, slide: Slide, wanted: Inputs) -> bool:
+    return staleness(result, wanted) <= Staleness.GRADES and _covers(result, slide, wanted)
+
+
 def _if_its_nuclei_stand(result: Result | None, wanted: Inputs) -> Result | None:
-    return result if result is not None and staleness(result, wanted) <= Staleness.GRADES else None
+    return result if result is not None and staleness(result, wanted) <= Staleness.TYPES else None
 
 
 def _whole_result_in(folder: Path) -> Result | None:
@@ -92,7 +125,8 @@ def _covers(result: Result, slide: Slide, wanted: Inputs) -> bool:
 
 def _regraded(result: Result, slide: Slide, wanted: Inputs) -> Result:
     """The same nuclei, counted and graded as wanted."""
-    settings = wanted.settings.changed(**dict(result.inputs.settings.for_nuclei()))
+    found_with = result.inputs.settings.for_nuclei().changed(type_model=wanted.settings.type_model)
+    settings = wanted.settings.changed(**dict(found_with))
     inputs, stains = replace(wanted, settings=settings), _stains(slide, wanted, result)
     return Result(inputs, result.provenance, result.nuclei, stains)
 

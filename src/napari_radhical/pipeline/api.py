@@ -7,6 +7,7 @@ from typing import Any
 from napari_radhical.clinical.markers import Marker, as_marker
 from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.networks.model import model_for
+from napari_radhical.networks.type_model import load_type_model
 from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.pipeline.control import Control, controlled
 from napari_radhical.pipeline.detections import Detections
@@ -30,7 +31,7 @@ def segment(
     client: Any = None,
     **changes: Any,
 ) -> Result:
-    """Find the nuclei of a slide.
+    """Find the nuclei of a slide, and whether each is of a tumour, an immune or a stromal cell.
 
     Parameters
     ----------
@@ -96,7 +97,8 @@ def score(
         Outlines of the tumour, or a file of them. Those whose class is not tumour, such as Stroma,
         are left out.
     all_cells
-        Your word that every cell is tumour. A final status needs this, or a `region`.
+        Your word that every cell is tumour. Otherwise only those that the model takes for tumour
+        count, and without a `region` the status is provisional until it is `confirmed`.
     settings
         The model, the cut-offs and any stain colours of your own.
     **changes
@@ -118,6 +120,13 @@ def score(
     return _run(slide, known, out, mpp, region, all_cells, detections, asked, control)
 
 
+def load_models(settings: Settings, marker: Marker | None = None) -> None:
+    """Load those that a run will need, or say why one cannot be."""
+    model_for(settings, marker)
+    if settings.type_model:
+        load_type_model(settings.type_model, settings.full_precision)
+
+
 def _run(
     source: Slide | str | Path,
     marker: Marker | None,
@@ -129,7 +138,7 @@ def _run(
     settings: ScoreSettings,
     control: Control,
 ) -> Result:
-    model_for(settings, marker)  # Loading it is no part of the run's seconds.
+    load_models(settings, marker)  # That is no part of the run's seconds.
     started = time.perf_counter()
     slide = as_slide(source, mpp)
     imported = Detections.given(detections, slide)

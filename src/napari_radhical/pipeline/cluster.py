@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 from napari_radhical import __version__
+from napari_radhical.cell_types.card import bundled_type_models
 from napari_radhical.clinical.markers import as_marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
@@ -22,6 +23,7 @@ from napari_radhical.pipeline.control import Control, Progress
 from napari_radhical.pipeline.execution import tile_graph
 from napari_radhical.pipeline.jobs import Job
 from napari_radhical.pipeline.memory import keep_freed_memory
+from napari_radhical.results.record import ModelRecord
 from napari_radhical.results.store import TileRecord
 from napari_radhical.settings import Settings
 from napari_radhical.slides.opening import open_slide
@@ -39,6 +41,7 @@ class Order(NamedTuple):
     mpp: float | None
     settings: str  # as JSON
     model_sha256: str
+    type_model: ModelRecord | None
     marker: str | None
     folder: str
 
@@ -126,11 +129,14 @@ def _store_tiles_on(
 
 
 def _order(job: Job, folder: Path, control: Control) -> Order:
-    slide, model = job.cascade.slide, job.settings.model
+    slide, model, types = job.cascade.slide, job.settings.model, job.settings.type_model
     if slide.path is None:
         raise RadhicalError(f"{slide.source}: a cluster needs a slide that is in a file. Save it.")
     settings = job.settings.for_nuclei().changed(
         model=model if model in bundled_models() else str(Path(model).absolute()),
+        type_model=types
+        if types is None or types in bundled_type_models()
+        else Path(types).absolute(),
         device=control.workers_device,
     )
     return Order(
@@ -140,6 +146,7 @@ def _order(job: Job, folder: Path, control: Control) -> Order:
         mpp=slide.mpp,
         settings=settings.model_dump_json(),
         model_sha256=job.cascade.model.sha256,
+        type_model=job.type_model,
         marker=job.marker.key if job.marker else None,
         folder=str(folder.absolute()),
     )
@@ -173,6 +180,7 @@ def _job(order: Order) -> Job:
     own = {
         "version of napari-radhical": (__version__, order.version),
         "file at that path": (slide.fingerprint, order.fingerprint),
+        "model of cell types": (job.type_model, order.type_model),
         "model": (job.cascade.model.sha256, order.model_sha256),
     }
     for name, (here, there) in own.items():

@@ -12,15 +12,19 @@ import shapely
 from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
 from napari_radhical.cascade.voting import REACH_UM
+from napari_radhical.cell_types.names import FEATURE_COLUMNS
 from napari_radhical.cells.masks import Columns, RunLengthMasks
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
+from napari_radhical.measuring.cell_types import TypeMeasurer
 from napari_radhical.measuring.classes import class_membranes, class_nuclei
 from napari_radhical.measuring.membranes import MembraneMeasurer
 from napari_radhical.measuring.nuclei import Sampler, measure_nuclei
 from napari_radhical.networks.model import model_for
+from napari_radhical.networks.type_model import load_type_model
 from napari_radhical.pipeline.detections import Detections
+from napari_radhical.results.record import ModelRecord
 from napari_radhical.results.store import Store, TileRecord, write_tile
 from napari_radhical.settings import Settings, Thresholds
 from napari_radhical.slides.images import short_lived_chunks
@@ -36,6 +40,30 @@ Measurer = Callable[[RunLengthMasks, Columns], Columns]
 
 
 @dataclass(frozen=True)
+class Typist:
+    """Measures each nucleus's type, and the features on which marks can correct it."""
+
+    measurer: TypeMeasurer
+
+    @classmethod
+    def of(cls, slide: Slide, settings: Settings) -> "Typist | None":
+        if settings.type_model is None:
+            return None
+        return cls(
+            TypeMeasurer.of(slide, load_type_model(settings.type_model, settings.full_precision))
+        )
+
+    @property
+    def record(self) -> ModelRecord:
+        return ModelRecord(name=self.measurer.model.name, sha256=self.measurer.model.sha256)
+
+    def __call__(self, masks: RunLengthMasks, shapes: Columns) -> Columns:
+        """The features are kept in half precision, which saves 32 MB on a million cells."""
+        columns = self.measurer(masks, shapes)
+        return columns | {name: columns[name].astype(np.float16) for name in FEATURE_COLUMNS}
+
+
+@dataclass(frozen=True)
 class Job:
     """All that decides what a tile holds. `measurers` add what the marker needs to the shapes."""
 
@@ -45,6 +73,7 @@ class Job:
     marker: Marker | None = None
     measurers: tuple[Measurer, ...] = ()
     detections: Detections | None = None
+    typist: Typist | None = None
 
     @classmethod
     def of(
@@ -58,15 +87,18 @@ class Job:
         cascade = Cascade.of(slide, model)
         require_brightfield(slide)
         measurers = _measurers(cascade, marker) if marker else ()
-        return cls(
-            cascade, settings, model.card.thresholds_for(settings), marker, measurers, detections
-        )
+        thresholds, typist = model.card.thresholds_for(settings), Typist.of(slide, settings)
+        return cls(cascade, settings, thresholds, marker, measurers, detections, typist)
+
+    @property
+    def type_model(self) -> ModelRecord | None:
+        return self.typist.record if self.typist else None
 
     def columns(self, masks: RunLengthMasks) -> Columns:
         columns = masks.measure(self.cascade.slide.analysable_mpp())
         for measurer in self.measurers:
             columns |= measurer(masks, columns)
-        return columns
+        return columns | self.typist(masks, columns) if self.typist else columns
 
     def plan(self, region: Region, done: Store | None = None) -> list[Box]:
         """The tiles that the region needs, less those in `done`, a store from an equal job."""

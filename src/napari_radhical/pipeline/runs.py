@@ -59,7 +59,7 @@ def run(
     """
     slide = job.cascade.slide
     tiles = job.plan(wanted.region, done)
-    with _new_store(folder, _run_key(job, tiles, done)) as store_folder:
+    with new_store(folder, _run_key(job, tiles, done)) as store_folder:
         if done is not None:
             done.copy_to(store_folder)
         keep_in = control.unfinished_in if scratch and slide.path else None
@@ -92,14 +92,14 @@ def _run_key(job: Job, tiles: list[Box], done: Store | None) -> str:
         return uuid.uuid4().hex[:16]
     inputs = (
         *(__version__, slide.fingerprint, slide.mpp, tiles, done is not None and done.folder.name),
-        *(job.cascade.model.sha256, job.thresholds, job.settings.full_precision),
+        *(job.cascade.model.sha256, job.thresholds, job.settings.full_precision, job.type_model),
         *(job.marker and job.marker.compartment, job.detections and job.detections.sha256),
     )
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
 
 
 @contextmanager
-def _new_store(folder: Path, key: str) -> Iterator[Path]:
+def new_store(folder: Path, key: str) -> Iterator[Path]:
     """If the block fails, the store stays only if it has tiles that a rerun can go on from."""
     store = folder / f"{STORE_PREFIX}{key}"
     with explained_write_errors(folder):
@@ -158,6 +158,7 @@ def _provenance(job: Job, records: list[TileRecord], tiles_reused: int) -> Prove
         model=ModelRecord(name="imported detections", sha256=detections.sha256)
         if detections
         else ModelRecord(name=model.card.name, sha256=model.sha256),
+        type_model=job.type_model,
         used_preset=job.settings.thresholds is None,
         arithmetic=", ".join(sorted({record.arithmetic for record in records} - {""})),
         levels=tuple(

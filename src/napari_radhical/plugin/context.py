@@ -20,6 +20,7 @@ from napari_radhical.plugin.controllers.scorer import Scorer
 from napari_radhical.plugin.controllers.segmenter import Segmenter
 from napari_radhical.plugin.controllers.slide_saver import SlideSaver
 from napari_radhical.plugin.controllers.tools import Tools
+from napari_radhical.plugin.controllers.tumour import TumourController
 from napari_radhical.plugin.kinds import PLUGIN
 from napari_radhical.plugin.state.workspace import Workspace
 from napari_radhical.text import printable
@@ -35,7 +36,10 @@ class PluginContext:
         self.segmenter = Segmenter(self.workspace)
         self.scorer = Scorer(self.workspace, self.regions)
         self.corrector = Corrector(self.workspace, self.segmenter, self.scorer)
-        self.tools = Tools(self.workspace, self.regions, self.corrector)
+        self.tumour = TumourController(
+            self.workspace, self.regions, self.segmenter, self.scorer, self.corrector
+        )
+        self.tools = Tools(self.workspace, self.regions, self.corrector, self.tumour)
         self.cases = CaseController(self.workspace, self.scorer)
         self.reporter = Reporter(self.workspace, self.cases)
         self.slide_saver = SlideSaver(self.workspace, self.regions)
@@ -50,6 +54,7 @@ class PluginContext:
             self.importer.background,
             self.cases.background,
             self.reporter.background,
+            self.tumour.background,
             self.slide_saver.background,
             *self.scorer.backgrounds,
         ]
@@ -80,6 +85,7 @@ class PluginContext:
             self.live.busy
             or self.tools.brush.busy
             or self.scorer.busy
+            or self.tumour.busy
             or self.cases.saver.busy
             or any(b.busy for b in self._backgrounds)
         )

@@ -19,7 +19,7 @@ from napari_radhical.settings import Thresholds
 
 FORMAT_VERSION = 2
 NOTICE = "For research use only. Not a diagnosis, and not validated for clinical use."
-REGION_LEGEND = "Green outlines the tumour that was counted; black, what was left out."
+REGION_LEGEND = "Red is the tumour that was found. Green outlines include; black ones exclude."
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,9 @@ class Section:
 
     def method(self) -> list[str]:
         lines = [f"Pixel size {result.mpp:g} µm." for result in self.scored]
-        models = (result.provenance.model for result in self.scored)
+        models = (
+            m for r in self.scored for m in (r.provenance.model, r.provenance.type_model) if m
+        )
         lines += [f"Model {model.name}, SHA-256 {model.sha256}." for model in models]
         used = (result.inputs.settings.thresholds for result in self.scored)
         lines += [_thresholds_text(thresholds) for thresholds in used if thresholds]
@@ -116,7 +118,8 @@ def _image_json(image: CaseImage, result: Result | None) -> dict[str, Any]:
     return {
         **known_by,
         **_of_the_stain(summary.scores()),
-        **{key: summary[key] for key in ("mpp", "model", "stains", "settings")},
+        **{key: summary[key] for key in ("mpp", "model", "types", "stains", "settings")},
+        "type_model": summary.get("type_model"),
         "region": outlines | {"sha256": region.sha256} if region.has_outlines else None,
     }
 

@@ -1,5 +1,6 @@
 """A slide's nuclei with their record, and all that follows from those two."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,19 +12,28 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
+from napari_radhical.cell_types.calls import TYPE_COLUMNS, CellTypes
+from napari_radhical.cell_types.names import CELL_TYPES
+from napari_radhical.cell_types.tumour_map import Composition, TumourMap
 from napari_radhical.cells.masks import RunLengthMasks
-from napari_radhical.clinical.assessment import basis_of
-from napari_radhical.corrections.edits import Corrections
+from napari_radhical.clinical.assessment import Basis, basis_of
+from napari_radhical.corrections.edits import Corrections, Edit
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import Cutoffs, Stains
-from napari_radhical.results.grading import classifier_from_marks, grader_of, verdicts
+from napari_radhical.results.cell_types import Examples, classifier_from, examples_of, types_of
+from napari_radhical.results.grading import (
+    grader_of,
+    shape_classifier_from_marks,
+    tumour_by_shape,
+    verdicts,
+)
 from napari_radhical.results.nuclei import Nuclei
 from napari_radhical.results.record import Inputs, Provenance
 from napari_radhical.results.store import Rows, Store
 from napari_radhical.results.summary import Summary
-from napari_radhical.results.tables import to_names, to_table
+from napari_radhical.results.tables import to_arrow, to_names, to_table
 from napari_radhical.slides.records import SlideRecord
 from napari_radhical.slides.regions import Region, rectangle
 from napari_radhical.spreadsheets import inert
@@ -88,6 +98,8 @@ class Analysis:
             stains=self.stains,
             assessment=scoring.assessment if scoring else None,
             hotspots=scoring.hotspots if scoring else (),
+            type_counts=self.type_counts,
+            composition=self.composition,
         )
 
     @cached_property
@@ -115,29 +127,99 @@ class Analysis:
     @cached_property
     def scoring(self) -> Scoring | None:
         """The cells' grades, if this is a score."""
-        inputs, stains, classifier = self.inputs, self.stains, self.classifier
+        inputs, stains = self.inputs, self.stains
         if inputs.marker is None or stains is None:
             return None
         area_mm2 = self.bounds.area * (self.mpp / 1000) ** 2
+        sorted_by, tumour = self._counted_as_tumour(stains)
         return Scoring(
             inputs.marker,
             self.nuclei,
             grader_of(self.nuclei, inputs.marker, stains),
             inputs.settings.cutoffs,
             self.in_region,
-            basis_of(bool(self.region.include), inputs.all_cells, area_mm2, bool(classifier)),
+            basis_of(bool(self.region.include), inputs.all_cells, area_mm2, sorted_by),
             self.bounds,
             self.mpp,
-            verdicts(self.nuclei, inputs.marker, stains, self.bounds, classifier),
+            verdicts(self.nuclei, inputs.marker, tumour, sorted_by == "automatic"),
             self.corrections.count,
             self.unread_mm2,
+            bool(self.region.include) or self._confirmation in self.corrections.confirmed,
         )
+
+    @property
+    def examples(self) -> Examples | None:
+        """What its marks can teach a model of cell types."""
+        model = self.provenance.type_model
+        return examples_of(self.nuclei, self.region, model.sha256) if model else None
 
     @cached_property
     def classifier(self) -> TumourClassifier | None:
-        """Learnt from this slide's own marks if there are enough; or else the one it was given."""
-        own = self.stains and classifier_from_marks(self.nuclei, self.stains, self.bounds)
-        return own or self.inputs.settings.classifier
+        """Learnt from this slide's own marks, if it has any; or else the one that it was given."""
+        if self.provenance.type_model:
+            own = classifier_from((examples,)) if (examples := self.examples) else None
+        else:
+            stains = self.stains
+            own = shape_classifier_from_marks(self.nuclei, stains, self.bounds) if stains else None
+        given = self.inputs.settings.classifier
+        return own or (given if given and self.can_use(given) else None)
+
+    def can_use(self, classifier: TumourClassifier) -> bool:
+        """A correction fits only the model of cell types that it was learnt on."""
+        model = self.provenance.type_model
+        return classifier.type_model_sha256 in (None, model.sha256 if model else None)
+
+    @cached_property
+    def types(self) -> CellTypes | None:
+        """Per row of `nuclei`. Results of formats 1 and 2 have none."""
+        return types_of(self.nuclei, self.classifier) if self.provenance.type_model else None
+
+    @property
+    def type_counts(self) -> tuple[int, ...] | None:
+        """In the region, in the order of `CELL_TYPES`."""
+        if (types := self.types) is None:
+            return None
+        return tuple(
+            int(np.count_nonzero((types.codes == code) & self.in_region))
+            for code in range(len(CELL_TYPES))
+        )
+
+    @cached_property
+    def tumour_map(self) -> TumourMap | None:
+        if (types := self.types) is None:
+            return None
+        x, y = (self.nuclei[axis][self.in_region] for axis in "xy")
+        return TumourMap.of(x, y, types.codes[self.in_region], self.bounds, self.mpp)
+
+    @cached_property
+    def composition(self) -> Composition | None:
+        """The figures that are given for H&E: that is, unless this is a score."""
+        found = None if self.inputs.marker else self.tumour_map
+        return found.composition(self.region) if found else None
+
+    def confirmation(self) -> Edit:
+        """The edit by which a person vouches for the cells that are taken for tumour."""
+        return Edit(title="Confirm", confirmed=self._confirmation)
+
+    @property
+    def _confirmation(self) -> str:
+        """It lapses when other nuclei are found, or when the model would type them differently."""
+        provenance, settings = self.provenance, self.inputs.settings
+        correction = self.classifier.correction if self.classifier else None
+        source = provenance.model, provenance.type_model, settings.thresholds, self.mpp, correction
+        return hashlib.sha256(repr(source).encode()).hexdigest()
+
+    def _counted_as_tumour(self, stains: Stains) -> tuple[Basis | None, NDArray[np.bool_] | None]:
+        """Who sorts the cells, and which of them count; or twice None, if all do."""
+        if self.classifier and not self.classifier.correction:
+            return "classifier", tumour_by_shape(self.nuclei, stains, self.bounds, self.classifier)
+        if self.inputs.all_cells or self.types is None:
+            return None, None
+        return "automatic", self.types.is_tumour
+
+    def with_classifier(self, classifier: TumourClassifier | None) -> Self:
+        settings = self.inputs.settings.changed(classifier=classifier)
+        return replace(self, inputs=replace(self.inputs, settings=settings))
 
     def corrected(self, corrections: Corrections) -> Self:
         """With these corrections in place of its own."""
@@ -167,7 +249,7 @@ class Analysis:
     def _with_same_cells(self, **changes: Any) -> Self:
         """A copy that keeps what has been worked out about the cells, since that still holds."""
         copy = replace(self, **changes)
-        known = ("in_region", "classifier", "scoring")
+        known = ("in_region", "classifier", "types", "tumour_map", "composition", "scoring")
         vars(copy).update({name: vars(self)[name] for name in known if name in vars(self)})
         return copy
 
@@ -186,7 +268,8 @@ class Analysis:
         return self.table()
 
     def table(self, for_spreadsheets: bool = False) -> pa.Table:
-        columns = {name: v for name, v in self.nuclei.items() if v.ndim == 1}
+        shown = [n for n, v in self.store.columns.items() if v.ndim == 1 and n not in TYPE_COLUMNS]
+        columns = {name: self.nuclei[name] for name in shown}
         if scoring := self.scoring:
             measured = scoring.grader.measurements(scoring.cutoffs)
             columns |= {name: values.round(4) for name, values in measured.items()}
@@ -200,9 +283,16 @@ class Analysis:
             "network_intensity": ("", "faint", "intense"),
         }
         for column, names in ((c, names) for c, names in coded.items() if c in columns):
-            shown = [str(inert(name)) if for_spreadsheets else name for name in names]
-            texts = to_names(columns[column][self.in_region], shown)
+            safe = [str(inert(name)) if for_spreadsheets else name for name in names]
+            texts = to_names(columns[column][self.in_region], safe)
             table = table.drop_columns(column).append_column(column, texts)
+        if types := self.types:
+            table = table.append_column(
+                "type", to_names(types.codes[self.in_region], list(CELL_TYPES))
+            )
+            table = table.append_column(
+                "type_probability", to_arrow(types.probability[self.in_region].round(3))
+            )
         return table
 
     def labels(self, box: Box | None = None, downsample: int = 1) -> NDArray[np.uint32]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_radhical.cell_types.calls import TYPE_COLUMNS
 from napari_radhical.cells.masks import Columns, RunLengthMasks
 from napari_radhical.corrections.edits import Drawn, masks_of
 from napari_radhical.geometry import Box
@@ -58,6 +59,7 @@ class DrawnNuclei:
                 blank = np.full(like.shape[1:], np.nan if like.dtype.kind == "f" else 0).ravel()
                 values = np.array([one.measured.get(name, blank) for one in drawn], float)
             columns[name] = values.astype(like.dtype).reshape(-1, *like.shape[1:])
+        _borrow_missing_types(columns, store)
         pairs = [
             (number, row)
             for number, one in enumerate(drawn, first)
@@ -65,6 +67,18 @@ class DrawnNuclei:
         ]
         covering = np.array(pairs, np.intp).reshape(-1, 2)
         return cls([one.key for one in drawn], masks, columns, covering)
+
+
+def _borrow_missing_types(columns: Columns, store: Store) -> None:
+    """A nucleus that was drawn before its result had types takes those of the nearest other one."""
+    if TYPE_COLUMNS[0] in columns and len(store):
+        for row in np.flatnonzero(np.isnan(columns[TYPE_COLUMNS[0]])):
+            near = store.rows_of_tiles_near(Box.pixel(columns["y"][row], columns["x"][row]))
+            near = near if len(near) else np.arange(len(store))
+            gaps = (store.columns[axis][near] - columns[axis][row] for axis in "xy")
+            nearest = near[np.hypot(*gaps).argmin()]
+            for name in TYPE_COLUMNS:
+                columns[name][row] = store.columns[name][nearest]
 
 
 def _rows_under(mask: RunLengthMasks, store: Store) -> Rows:

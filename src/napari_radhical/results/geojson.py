@@ -14,22 +14,34 @@ from PIL import ImageColor
 from shapely import affinity
 from shapely.geometry import mapping
 
+from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.cells.polygons import trace
-from napari_radhical.ihc.palette import EXCLUDED, HOTSPOT, INCLUDED, NUCLEUS, grade_colours
+from napari_radhical.clinical.markers import Marker
+from napari_radhical.ihc.grading import UNMEASURED
+from napari_radhical.ihc.palette import (
+    EXCLUDED,
+    HOTSPOT,
+    INCLUDED,
+    NUCLEUS,
+    TYPE_COLOURS,
+    grade_colours,
+)
 from napari_radhical.results.analysis import Analysis
 from napari_radhical.slides.annotations import HOTSPOT_CLASS, OUR_MEMBER, Origin
 from napari_radhical.slides.regions import rectangle
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # With QuPath's own names for grades, it works out the H-score and Allred score itself.
 _GRADED = ("Negative", "1+", "2+", "3+", "Intense incomplete")
+_TYPE_CLASSES = {"tumour": "Tumor", "immune": "Immune cells", "stroma": "Stroma"}
 _MEASUREMENTS = {
     "id": "Cell id",
     "area_um2": "Nucleus: Area µm^2",
     "length_um": "Nucleus: Length µm",
     "width_um": "Nucleus: Width µm",
     "confidence": "Detection probability",
+    "type_probability": "Type probability",
     "dab_od": "Nucleus: DAB OD mean",
     "haematoxylin_od": "Nucleus: Hematoxylin OD mean",
     "surround_dab_od": "Surround: DAB OD mean",
@@ -74,6 +86,8 @@ def _features(result: Analysis, shift: NDArray[np.int64]) -> Iterator[bytes]:
     codes, classes = _cell_classes(result)
     for rows, masks in result.masks():
         columns = {n: result.nuclei[n][rows] for n in _MEASUREMENTS if n in result.nuclei}
+        if types := result.types:
+            columns["type_probability"] = types.probability[rows]
         if scoring := result.scoring:
             span = slice(rows[0], rows[-1] + 1)
             measured = scoring.grader.measurements(scoring.cutoffs, span)
@@ -110,20 +124,42 @@ def _annotations(result: Analysis) -> Iterator[tuple[shapely.Geometry, dict[str,
 
 def _cell_classes(result: Analysis) -> tuple[NDArray[np.integer], pa.Array]:
     """A code for each cell, and the JSON of each code's classification."""
-    if scoring := result.scoring:
-        names = ("Negative", "Positive") if len(scoring.marker.grades) == 2 else _GRADED
-        colours, codes = grade_colours(scoring.marker), scoring.grades
-        classes = [
-            _classification(
-                names[g] if g < len(names) else "Other", colours.get(g, ("", EXCLUDED))[1]
+    scoring, types = result.scoring, result.types
+    by_type = [_classification(_TYPE_CLASSES[name], TYPE_COLOURS[name]) for name in CELL_TYPES]
+    codes: NDArray[np.integer]
+    if scoring:
+        codes, classes = scoring.grades, _grade_classes(scoring.marker, "Tumor: " if types else "")
+        if types:
+            is_other_type = (codes >= UNMEASURED) & ~types.is_tumour
+            codes, classes = (
+                np.where(is_other_type, len(classes) + types.codes, codes),
+                classes + by_type,
             )
-            for g in range(max(colours) + 1)
-        ]
     else:
-        codes = result.nuclei.get("imported_class", np.zeros(result.nuclei.count, np.uint8))
         given = result.provenance.imported_classes or ("",)
+        codes = result.nuclei.get("imported_class", np.zeros(result.nuclei.count, np.uint8))
         classes = [_classification(name or "Nucleus", NUCLEUS) for name in given]
+        if types:  # A class that was imported is kept.
+            codes, classes = (
+                np.where(codes == 0, len(classes) + types.codes.astype(np.intp), codes),
+                classes + by_type,
+            )
     return codes, pa.array([_dumps(classification) for classification in classes])
+
+
+def _grade_classes(marker: Marker, prefix: str) -> list[dict[str, Any]]:
+    """By grade. QuPath reads `Tumor: Positive` as a class derived from Tumor."""
+    names, colours = (
+        ("Negative", "Positive") if len(marker.grades) == 2 else _GRADED,
+        grade_colours(marker),
+    )
+    return [
+        _classification(
+            prefix + names[grade] if grade < len(names) else "Other",
+            colours.get(grade, ("", EXCLUDED))[1],
+        )
+        for grade in range(max(colours) + 1)
+    ]
 
 
 def _joined(*parts: str | pa.Array, between: str = "") -> pa.Array:

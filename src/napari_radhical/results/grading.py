@@ -9,8 +9,13 @@ from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.grading import Grader, JoinedGrader, grader_for
 from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
 from napari_radhical.ihc.settings import Stains
+from napari_radhical.ihc.shape_features import (
+    FEWEST_MARKS,
+    Neighbourhoods,
+    fit_classifier,
+    is_tumour,
+)
 from napari_radhical.ihc.stains import Floats
-from napari_radhical.ihc.tumour import FEWEST_MARKS, Neighbourhoods, fit_classifier, is_tumour
 from napari_radhical.results.nuclei import Nuclei
 
 
@@ -24,7 +29,7 @@ def grader_of(cells: Nuclei, marker: Marker, stains: Stains) -> Grader:
     return JoinedGrader(model, grader_for(marker, cells.drawn.columns, stains))
 
 
-def tumour_features(cells: Nuclei, stains: Stains, bounds: Box) -> tuple[Floats, Floats]:
+def _shape_features(cells: Nuclei, stains: Stains, bounds: Box) -> tuple[Floats, Floats]:
     """Of the model's nuclei, computed once, and of the drawn ones."""
 
     def compute() -> tuple[Neighbourhoods, Floats]:
@@ -35,12 +40,14 @@ def tumour_features(cells: Nuclei, stains: Stains, bounds: Box) -> tuple[Floats,
     return features, around.features(cells.drawn.columns)
 
 
-def classifier_from_marks(cells: Nuclei, stains: Stains, bounds: Box) -> TumourClassifier | None:
-    """None until enough cells are marked each way."""
+def shape_classifier_from_marks(
+    cells: Nuclei, stains: Stains, bounds: Box
+) -> TumourClassifier | None:
+    """For a result without cell types. None until enough cells are marked each way."""
     marks = cells.marks("tumour")
     if any(len(marks.get(value, ())) < FEWEST_MARKS for value in ("yes", "no")):
         return None
-    model, drawn = tumour_features(cells, stains, bounds)
+    model, drawn = _shape_features(cells, stains, bounds)
     rows = [
         np.vstack([model[at[at < len(model)]], drawn[at[at >= len(model)] - len(model)]])
         for at in (marks["yes"], marks["no"])
@@ -48,21 +55,31 @@ def classifier_from_marks(cells: Nuclei, stains: Stains, bounds: Box) -> TumourC
     return fit_classifier(np.vstack(rows), np.repeat([True, False], [len(part) for part in rows]))
 
 
+def tumour_by_shape(
+    cells: Nuclei, stains: Stains, bounds: Box, classifier: TumourClassifier
+) -> NDArray[np.bool_]:
+    """Per cell, what a classifier of format 1 says."""
+    return np.concatenate(
+        [is_tumour(classifier, f) for f in _shape_features(cells, stains, bounds)]
+    )
+
+
 def verdicts(
-    cells: Nuclei, marker: Marker, stains: Stains, bounds: Box, classifier: TumourClassifier | None
+    cells: Nuclei, marker: Marker, tumour: NDArray[np.bool_] | None, counts_graded: bool
 ) -> NDArray[np.uint8] | None:
-    """Per cell: the grade that a person gave it, `LEFT_OUT`, or `AS_MEASURED`."""
-    if not (cells.corrections.edits or classifier):
+    """Per cell: the grade that a person gave it, `LEFT_OUT`, or `AS_MEASURED`.
+
+    `tumour` says which cells count, or is None if all do. With `counts_graded`, so does any cell
+    that a person has graded.
+    """
+    if not cells.corrections.edits and tumour is None:
         return None
     given = np.full(cells.count, AS_MEASURED, np.uint8)
+    counts = np.ones(cells.count, bool) if tumour is None else tumour.copy()
     for name, rows in cells.marks("grade").items():
         if name in marker.grades:
             given[rows] = marker.grades.index(name)
-    counts = np.ones(cells.count, bool)
-    if classifier:
-        counts = np.concatenate(
-            [is_tumour(classifier, f) for f in tumour_features(cells, stains, bounds)]
-        )
+            counts[rows] |= counts_graded
     for value, rows in cells.marks("tumour").items():
         counts[rows] = value == "yes"
     counts[cells.marks("excluded").get("yes", [])] = False

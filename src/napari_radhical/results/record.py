@@ -45,6 +45,7 @@ class Provenance(Frozen):
 
     version: str
     model: ModelRecord
+    type_model: ModelRecord | None = None  # None if the nuclei have no types
     used_preset: bool = True  # rather than thresholds of the user's own
     arithmetic: str
     levels: tuple[LevelShare, ...]

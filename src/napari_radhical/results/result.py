@@ -1,6 +1,6 @@
 """A finished analysis of one slide, as users hold it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_radhical.corrections.edits import Corrections, Edit, anchors_of
 from napari_radhical.errors import RadhicalError
 from napari_radhical.results import exports
 from napari_radhical.results.analysis import Analysis
@@ -75,6 +76,24 @@ class Result(Analysis):
                 if is_of_slide(self, record_of(place.resolve())):
                     return place.resolve()
         return None
+
+    def marked(self, tumour: Iterable[int] = (), other: Iterable[int] = ()) -> "Result":
+        """With some cells marked, by their ids. The model's types then adapt to the marks.
+
+        Like `confirmed`, it gives a new result and writes nothing; `save` keeps it.
+        """
+        edits = []
+        for value, ids in (("yes", tumour), ("no", other)):
+            if rows := [int(cell_id) - 1 for cell_id in ids]:
+                if not 0 <= min(rows) <= max(rows) < self.nuclei.count:
+                    raise RadhicalError(f"A cell's id must be from 1 to {self.nuclei.count}.")
+                anchors = anchors_of(self.nuclei, rows, self.mpp)
+                edits.append(Edit(title="Mark tumour", marked=anchors, mark=("tumour", value)))
+        return self.corrected(Corrections((*self.corrections.edits, *edits)))
+
+    def confirmed(self) -> "Result":
+        """With your word that the cells taken for tumour are that, which makes its status final."""
+        return self.corrected(Corrections((*self.corrections.edits, self.confirmation())))
 
     def save(self, out: str | Path) -> "Result":
         """Copy it, with its corrections, into `out/<name of the slide>/`, and give the copy."""

@@ -33,7 +33,7 @@ from napari_radhical.scratch import new_scratch
 CELLS_FILE = "cells.csv"
 # While these fields of summary.json are unchanged, so are cells.csv and the exports.
 _FIELDS_OF_CELLS = (
-    *("store", "cells", "counts", "corrections_sha256"),
+    *("store", "cells", "counts", "types", "corrections_sha256"),
     *("settings", "region", "marker", "all_cells", "stains"),
 )
 

@@ -1,9 +1,11 @@
 """The one place that decides whether a result is what would be computed now."""
 
+from contextlib import suppress
 from enum import IntEnum
 
+from napari_radhical.cell_types.card import bundled_type_models
 from napari_radhical.errors import RadhicalError
-from napari_radhical.networks.catalogue import bundled_models, model_file_for
+from napari_radhical.networks.catalogue import bundled_models, model_file_for, type_model_sha256
 from napari_radhical.results.analysis import Analysis
 from napari_radhical.results.recognition import shows_nuclei_of
 from napari_radhical.results.record import Inputs
@@ -16,8 +18,9 @@ class Staleness(IntEnum):
 
     CURRENT = 0
     GRADES = 1  # Its nuclei stand, but are to be counted or graded differently.
-    NUCLEI = 2  # Other nuclei would be found, or measured otherwise. Its corrections still apply.
-    SLIDE = 3  # It is of another slide, so nothing of it may be used.
+    TYPES = 2  # Its nuclei stand, but are to be typed by another model, or for the first time.
+    NUCLEI = 3  # Other nuclei would be found, or measured otherwise. Its corrections still apply.
+    SLIDE = 4  # It is of another slide, so nothing of it may be used.
 
 
 def staleness(result: Analysis, wanted: Inputs) -> Staleness:
@@ -25,6 +28,8 @@ def staleness(result: Analysis, wanted: Inputs) -> Staleness:
         return Staleness.SLIDE
     if _measuring(result.inputs) != _measuring(wanted) or not _has_same_model(result, wanted):
         return Staleness.NUCLEI
+    if not _has_same_type_model(result, wanted):
+        return Staleness.TYPES
     return Staleness.CURRENT if _grading(result.inputs) == _grading(wanted) else Staleness.GRADES
 
 
@@ -72,6 +77,19 @@ def _has_same_model(result: Analysis, wanted: Inputs) -> bool:
     if asked.thresholds:
         return had.thresholds == asked.thresholds
     return result.provenance.used_preset and had.preset == asked.preset
+
+
+def _has_same_type_model(result: Analysis, wanted: Inputs) -> bool:
+    """As for the nuclei, types stand when a release updates their model, or its file is gone."""
+    had, asked = result.provenance.type_model, wanted.settings.type_model
+    if had is None or asked is None:
+        return had is None and asked is None
+    with suppress(RadhicalError):
+        if (
+            present := type_model_sha256(asked)
+        ) == had.sha256 or asked not in bundled_type_models():
+            return present == had.sha256
+    return result.inputs.settings.type_model == asked
 
 
 def is_of_earlier_model(result: Analysis) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from napari_radhical.cell_types.names import CELL_TYPES
+from napari_radhical.cell_types.tumour_map import Composition
 from napari_radhical.clinical.assessment import Assessment
 from napari_radhical.clinical.markers import as_marker
 from napari_radhical.geometry import Box
@@ -62,6 +64,8 @@ class Summary(_ReadOnlyDict):
     stains: Stains | None  # those that were used, whether given or estimated
     assessment: Assessment | None
     hotspots: tuple[Hotspot, ...]
+    type_counts: tuple[int, ...] | None  # in the order of `CELL_TYPES`
+    composition: Composition | None
 
     def __post_init__(self) -> None:
         dict.update(self, self._stored_fields())
@@ -104,6 +108,8 @@ class Summary(_ReadOnlyDict):
             "unread": [box._asdict() for box in self.unread],
             "unread_mm2": self.unread_mm2,
             **self.scores(),
+            "types": self.type_counts and dict(zip(CELL_TYPES, self.type_counts, strict=True)),
+            **(self.composition._asdict() if self.composition else {}),
             "seconds": None,
             **self.provenance.model_dump(mode="json", exclude_none=True),
             "slide": inputs.slide.to_json(),
@@ -123,7 +129,7 @@ def parse_record(fields: Mapping[str, Any]) -> tuple[Inputs, Provenance, Stains 
     is_score, is_imported = "marker" in fields, provenance.imported_classes is not None
     inputs = Inputs(
         slide=SlideRecord.from_json(fields["slide"], fields["mpp"]),
-        settings=ScoreSettings(**fields["settings"]),
+        settings=ScoreSettings(**{"type_model": None} | fields["settings"]),
         marker=as_marker(fields["marker"]) if is_score else None,
         region=as_region(dict(fields["region"]) if fields["region"] else None),
         all_cells=fields.get("all_cells", False),

@@ -98,6 +98,24 @@ class CaseController(QObject):
             self.run()
         self._on_changed()
 
+    def confirm(self) -> None:
+        """Vouch for the tumour cells of every image that waits for that."""
+        slides_of = {image: slides for slides, image in self.case.images()}
+        try:
+            for image, result in self.case.unconfirmed():
+                state = self.shown if self._is_shown(image) else None
+                journals = CaseJournals(self.saver, slides_of[image], image)
+                journal = (
+                    (state and state.journal) or journals.find(result) or journals.make(result)[0]
+                )
+                journal.write([result.confirmation()])
+                image.result = result.corrected(journal.read(result.corrections.edits))
+                if state:
+                    state.journal = journal
+                    self._scorer.recolour(state)
+        finally:
+            self._on_changed()
+
     def without_mpp(self) -> list[CaseImage]:
         return [image for _, image in self.case.images() if image.lacks_mpp]
 
@@ -169,6 +187,7 @@ class CaseController(QObject):
         self.updated.emit()
 
     def _on_changed(self) -> None:
+        self.case.learn_from_marks()
         self.saver.soon()
         self.updated.emit()
 

@@ -66,7 +66,7 @@ class Corrector(QObject):
         return saved
 
     def _job_for(self, state: SlideState) -> Job:
-        key = (state.slide, state.marker, state.model, state.thresholds)
+        key = (state.slide, state.marker, state.model, state.thresholds, state.settings.type_model)
         if self._job is None or self._job[0] != key:
             # Colours are measured even without a marker, so that drawn nuclei can be scored later.
             usual = HER2 if state.model.card.intensity else ER

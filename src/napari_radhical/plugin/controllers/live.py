@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_radhical.cell_types.calls import TYPE_COLUMNS, CellTypes
 from napari_radhical.ihc.grading import grader_for
-from napari_radhical.ihc.scoring import Scoring
+from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT, Scoring
 from napari_radhical.pipeline.control import Control
 from napari_radhical.pipeline.jobs import Job
 from napari_radhical.plugin.controllers.background import Background, Post
@@ -99,7 +100,7 @@ class Live(QObject):
 
     def _on_settings_changed(self) -> None:
         if state := self._workspace.current:
-            identity = (state.card, state.marker)
+            identity = (state.card, state.marker, state.settings.type_model)
             if identity != self._identity:
                 self.background.cancel()
                 self._forget()
@@ -163,4 +164,12 @@ class Live(QObject):
         grader = grader_for(marker, columns, stains)
         everything = np.ones(len(columns["x"]), bool)
         cutoffs, mpp = state.settings.cutoffs, slide.analysable_mpp()
-        return Scoring(marker, columns, grader, cutoffs, everything, "slide", slide.bounds, mpp)
+        verdicts = None
+        if TYPE_COLUMNS[0] in columns and not state.entry.all_cells:
+            score = state.score
+            classifier = state.settings.classifier if score is None else score.classifier
+            types = CellTypes.of(columns, classifier.correction if classifier else None)
+            verdicts = np.where(types.is_tumour, np.uint8(AS_MEASURED), np.uint8(LEFT_OUT))
+        return Scoring(
+            marker, columns, grader, cutoffs, everything, "slide", slide.bounds, mpp, verdicts
+        )

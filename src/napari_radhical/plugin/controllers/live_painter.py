@@ -65,7 +65,16 @@ class LivePainter:
         """Filled by grade if there is a `scoring`, or else outlined."""
         marker, cutoffs = (scoring.marker, scoring.cutoffs) if scoring else (None, None)
         frame = frame if frame and frame.ids is not None else None
-        if not self._needs_paint(state, "preview", frame, marker, cutoffs, state.stains):
+        if not self._needs_paint(
+            state,
+            "preview",
+            frame,
+            marker,
+            cutoffs,
+            state.stains,
+            state.entry.all_cells,
+            state.settings.classifier,
+        ):
             return
         if frame is None or frame.ids is None:
             labels = _BLANKS["preview"]

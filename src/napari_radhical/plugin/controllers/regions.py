@@ -57,8 +57,11 @@ class Regions(QObject):
 
     def add(self, state: SlideState, region: Region) -> None:
         if region.has_outlines:
-            self.restore(state, state.region.joined(region))
-            self.changed.emit(state)
+            self.change(state, state.region.joined(region))
+
+    def change(self, state: SlideState, region: Region) -> None:
+        self.restore(state, region)
+        self.changed.emit(state)
 
     def restore(self, state: SlideState, region: Region) -> None:
         state.entry.region = region
@@ -96,14 +99,15 @@ class Regions(QObject):
 
     def _show(self, state: SlideState) -> None:
         for role, named in zip(REGION_ROLES, state.region.by_role(), strict=True):
-            if not named:
+            if not named and not (role in state.layers and state.layers[role].nshapes):
                 continue
             if role in state.layers and HANDLE_KEY not in state.layers[role].metadata:
                 del state.layers[role]  # The user's own layer is never drawn over.
             layer, (vertices, names) = self._layer(state, role), as_vertices(named)
             with layer.events.data.blocker(self._on_edited):
                 layer.data = []
-                layer.add_polygons(vertices, edge_width=self._edge_width())
+                if vertices:
+                    layer.add_polygons(vertices, edge_width=self._edge_width())
             layer.selected_data = set()
             if any(names):
                 layer.features, layer.feature_defaults = {"class": names}, {"class": ""}

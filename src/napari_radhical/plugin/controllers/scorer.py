@@ -23,6 +23,7 @@ from napari_radhical.results.staleness import Staleness
 
 _GRADE_ROLES = ("classes", "grades", "membranes")
 _SCORE_ROLES = (*_GRADE_ROLES, "heat", "hotspots")
+_FOLLOWED_UNASKED = (Staleness.GRADES, Staleness.TYPES)
 _SETTLE_MS = 200
 
 
@@ -79,7 +80,7 @@ class Scorer(QObject):
 
     def follow_inputs(self, state: SlideState) -> None:
         """Score again unasked, unless that would mean finding all of the nuclei anew."""
-        is_stale = state.score_staleness() is Staleness.GRADES
+        is_stale = state.score_staleness() in _FOLLOWED_UNASKED
         if state in self._workspace.states and (is_stale or state in self._queue):
             self.run(state)
         self.updated.emit()
@@ -174,7 +175,7 @@ class Scorer(QObject):
         if state := self._workspace.current:
             if state.images and state.images.result is not state.score:
                 self.recolour(state)
-            if state.score_staleness() is Staleness.GRADES:
+            if state.score_staleness() in _FOLLOWED_UNASKED:
                 self.follow_inputs(state)
         self.updated.emit()
 

@@ -4,11 +4,13 @@ from functools import partial
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_radhical.pipeline.api import segment
+from napari_radhical.ihc.settings import ScoreSettings
+from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.plugin.controllers.background import Background
 from napari_radhical.plugin.layers.results import nuclei_layer
 from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.state.workspace import Workspace
+from napari_radhical.results.record import Inputs
 from napari_radhical.results.result import Result
 from napari_radhical.slides.regions import Region
 
@@ -28,10 +30,13 @@ class Segmenter(QObject):
         workspace.opened.connect(self._on_opened)
 
     def run(self, state: SlideState, region: Region) -> None:
-        slide, settings = state.slide, state.settings.for_nuclei()
+        """Nuclei that it has are kept if they still stand, so only new area is computed."""
+        slide, earlier = state.slide, state.segmentation
+        settings = ScoreSettings(**dict(state.settings.for_nuclei()))
+        wanted = Inputs(slide.record, settings, region=region)
         self._running = state
         self.background.start(
-            lambda control, _: segment(slide, region=region, settings=settings, control=control),
+            lambda control, _: analyse(slide, wanted, control, earlier=earlier),
             self._workspace.reported(partial(self._finish, state)),
         )
 

@@ -12,6 +12,7 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.controllers.brush import Brush
 from napari_radhical.plugin.controllers.corrector import Corrector
 from napari_radhical.plugin.controllers.regions import Regions
+from napari_radhical.plugin.controllers.tumour import TumourController
 from napari_radhical.plugin.layers.shapes import in_slide_pixels
 from napari_radhical.plugin.state.workspace import Workspace
 
@@ -33,9 +34,10 @@ TOOLS = {
     "brush": Tool("Paint", "B", "napari's brush, eraser and fill, on nuclei."),
     "exclude": Tool("Exclude", "X", "Click a cell out of the score, or back in.", True, True),
     "grade": Tool("Set grade", "G", "Click cells to give them the grade below.", True, True),
-    "tumour": Tool("Tumour", "T", "Click tumour cells, to teach the classifier.", True, True),
-    "not_tumour": Tool(
-        "Not tumour", "N", "Click other cells, to teach the classifier.", True, True
+    "tumour": Tool("Tumour", "T", "Click tumour cells that the model missed.", True),
+    "not_tumour": Tool("Not tumour", "N", "Click cells that were wrongly taken for tumour.", True),
+    "duct": Tool(
+        "Exclude a duct", "U", "Click in situ or normal ducts on the map. Again, to undo."
     ),
     "membrane": Tool(
         "Paint membrane", "E", "napari's brush and eraser, on HER2 membranes.", False, True
@@ -47,9 +49,12 @@ _CLICK_SLACK_PX = 4
 class Tools(QObject):
     changed = Signal()
 
-    def __init__(self, workspace: Workspace, regions: Regions, corrector: Corrector) -> None:
+    def __init__(
+        self, workspace: Workspace, regions: Regions, corrector: Corrector, tumour: TumourController
+    ) -> None:
         super().__init__()
         self._workspace, self._regions, self._corrector = workspace, regions, corrector
+        self._tumour = tumour
         self.brush = Brush(workspace, corrector)
         self.name, self.with_lasso, self.grade = "look", False, ""
         self._first_to_merge: tuple[float, float] | None = None
@@ -63,6 +68,8 @@ class Tools(QObject):
             return "Find or score nuclei first."
         if state and name == "membrane" and not (state.marker and state.marker.is_membranous):
             return "Score the slide as HER2 first."
+        if name in ("tumour", "not_tumour", "duct") and state and not state.settings.type_model:
+            return "Press Find tumour cells first: these have no types."
         is_unscored = state and TOOLS[name].needs_marker and not state.marker
         return "Score the slide in the IHC panel first." if is_unscored else None
 
@@ -74,6 +81,7 @@ class Tools(QObject):
             return
         self.brush.stop()
         self.name, self._first_to_merge = name, None
+        self._tumour.pin_map(name == "duct")
         self.with_lasso = self.with_lasso if with_lasso is None else with_lasso
         for other in self._workspace.states:
             self._workspace.drop_layers(other, ["stroke"])
@@ -110,7 +118,10 @@ class Tools(QObject):
             self._workspace.say("Now click the nucleus to merge it with.")
             return None
 
-        self._corrector.apply(make)
+        if self.name == "duct":
+            self._tumour.toggle_nest(x, y)
+        else:
+            self._corrector.apply(make)
 
     @property
     def _is_stroking(self) -> bool:

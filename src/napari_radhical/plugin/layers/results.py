@@ -70,14 +70,16 @@ class GradeImages:
         if marker.is_membranous:
             images["membranes"] = ("Membranes", self.membranes)
         layers = {
-            role: _labels(self.result, read, self._shown, name, colormap=grade_colormap(marker))
+            role: labels_layer(
+                self.result, read, self._shown, name, colormap=grade_colormap(marker)
+            )
             for role, (name, read) in images.items()
         }
         if names := (self.result.provenance.network_classes or ())[1:]:
             title = f"Classes: {', '.join(f'{n} {name}' for n, name in enumerate(names, 1))}"
             style = {"colormap": grade_colormap(ER), "visible": False}
             return {
-                "classes": _labels(self.result, self.classes, self._shown, title, **style),
+                "classes": labels_layer(self.result, self.classes, self._shown, title, **style),
                 **layers,
             }
         return layers
@@ -99,10 +101,10 @@ def draw_membranes(
 
 def nuclei_layer(result: Result) -> LayerData:
     """Faint enough for a corrector to see the chromatin under it."""
-    return _labels(result, result.labels, lambda: result, "Nuclei", opacity=0.5)
+    return labels_layer(result, result.labels, lambda: result, "Nuclei", opacity=0.5)
 
 
-def _labels(result: Result, read: Any, source: Any, name: str, **options: Any) -> LayerData:
+def labels_layer(result: Result, read: Any, source: Any, name: str, **options: Any) -> LayerData:
     levels = result.pyramid_of(read, np.uint8 if "colormap" in options else np.uint32, source)
     options = {"name": name, "multiscale": True, "cache": False, "opacity": 0.75} | options
     return levels, options | placement(result.mpp), "labels"

@@ -28,6 +28,7 @@ from napari_radhical.plugin.widgets.progress_row import ProgressRow
 from napari_radhical.plugin.widgets.region_box import RegionBox
 from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.plugin.widgets.slide_box import SlideBox
+from napari_radhical.plugin.widgets.tumour_box import TumourBox
 from napari_radhical.preview import overlays
 from napari_radhical.settings import Preset
 from napari_radhical.slides.regions import Region
@@ -79,7 +80,7 @@ class CascadePanel(Panel):
         self.progress = ProgressRow(
             context.segmenter.background, context.segmenter.background.cancel
         )
-        self.outcome = Text()
+        self.outcome, self.tumour_box = Text(), TumourBox(context, for_scores=False)
         self.result_buttons = ResultButtons(context, SlideState.found_nuclei)
         legend = [part for name, rgb in _LEGEND.items() for part in (Swatch(rgb), caption(name))]
         self.expert = folded(
@@ -105,7 +106,7 @@ class CascadePanel(Panel):
         self.lay_out(
             self.slide_box,
             self._analysis,
-            footer=(self.progress, self.outcome, self.result_buttons),
+            footer=(self.progress, self.outcome, self.tumour_box, self.result_buttons),
         )
         for signal in (
             live.updated,
@@ -181,5 +182,5 @@ def _outcome_text(state: SlideState | None) -> str:
     where = "the chosen area" if result.region.has_outlines else "the whole slide"
     stale = "" if state.segmentation_is_current() else " Out of date: run again."
     unread = f" {unread_text(result.unread_mm2)}" if result.unread else ""
-    how = "imported" if result.is_imported else f"{result.summary.seconds:.1f} s"
+    how = "imported" if result.is_imported else f"{result.provenance.seconds or 0:.1f} s"
     return f"{len(result):,} nuclei in {where}, {how}.{unread}{stale}"

@@ -37,6 +37,7 @@ from napari_radhical.report.model import NOTICE, Report
 
 _ISH = (("not done", None), ("positive", "positive"), ("negative", "negative"))
 _MOST_FILES = 400
+_CHECK_HINT = "Click each picture, and check its tumour cells in the IHC panel."
 
 
 class CasePanel(Panel):
@@ -68,6 +69,11 @@ class CasePanel(Panel):
             "In your PDF reader, as the case stands now.",
             guarded(self.context.reporter.open),
         )
+        self.confirm_button = button(
+            "Confirm the tumour cells",
+            "Your word that you have checked them on every image. The subtype is then final.",
+            guarded(cases.confirm),
+        )
         self.draft_box = DraftBox(self.context)
         self.sorter = FileSorter(guarded(cases.add))
         self.mpp = MppBox(cases.share_mpp)
@@ -80,7 +86,7 @@ class CasePanel(Panel):
         )
         self.all_cells = Tick(
             "All cells of all images are tumour",
-            "Otherwise outline each image's tumour in the IHC panel.",
+            "Count every cell, whatever its type.",
             cases.set_all_cells,
         )
         self.cards = {marker.key: MarkerCard(self.context, marker) for marker in MARKERS}
@@ -114,6 +120,7 @@ class CasePanel(Panel):
                 self.subtype,
                 self.reason,
                 row(caption("ISH"), self.ish, self.rules),
+                self.confirm_button,
                 self.print_button,
             ),
         )
@@ -228,8 +235,9 @@ class CasePanel(Panel):
         self.print_button.setVisible(self.context.reporter.folder is not None)
         advice = "Scoring…" if is_busy else no_mpp or f"{len(waiting)} to score. Press Score all."
         self.stale.say(advice if waiting else "" if images else "Add or drop the patient's slides.")
-        is_unoutlined = any(not (image.region.include or image.all_cells) for image in images)
-        self.hint.say("Click a picture, then outline its tumour in the IHC panel." * is_unoutlined)
+        is_unconfirmed = bool(case.unconfirmed())
+        self.hint.say(_CHECK_HINT * is_unconfirmed)
+        self.confirm_button.setVisible(is_unconfirmed and not waiting)
         is_told = has_values and not waiting
         self.subtype.say(report.decision.headline if is_told else "")
         self.reason.say("\n".join(report.conclusions()) if is_told else "")

@@ -10,7 +10,6 @@ from napari_radhical.editing.uncertainty import next_doubtful
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
-from napari_radhical.ihc.tumour import FEWEST_MARKS
 from napari_radhical.plugin.controllers.tools import TOOLS
 from napari_radhical.plugin.panels.base import Panel
 from napari_radhical.plugin.state.slide import SlideState
@@ -27,11 +26,11 @@ from napari_radhical.plugin.widgets.basics import (
 )
 from napari_radhical.plugin.widgets.fine_tune_box import FineTuneBox
 from napari_radhical.plugin.widgets.result_buttons import ResultButtons
-from napari_radhical.results.grading import tumour_features
+from napari_radhical.results.cell_types import marked_rows
+from napari_radhical.results.result import Result
 
 _CLASSIFIER_FILTER = "Tumour classifiers (*.json)"
 _LARGEST_REVIEW_UM = 700
-_CHECKED_STYLE = "QPushButton:checked { background: #3f5fd0; color: white; }"
 
 
 class CorrectPanel(Panel):
@@ -43,7 +42,6 @@ class CorrectPanel(Panel):
             self.workspace.guarded,
         )
         self._seen: set[Box] = set()
-        self._preparing = self.context.new_background()
         self.status = Text(style=basics.HEADLINE_STYLE)
         self.summary, self.tip = Text(), Text(style="font-style: italic;")
         self.tool_buttons = {
@@ -52,7 +50,7 @@ class CorrectPanel(Panel):
             )
             for name, tool in TOOLS.items()
         }
-        grid = QWidget(styleSheet=_CHECKED_STYLE)
+        grid = QWidget(styleSheet=basics.CHECKED_STYLE)
         basics.fill(layout := QGridLayout(grid))
         for place, tool_button in enumerate(self.tool_buttons.values()):
             tool_button.setCheckable(True)
@@ -138,11 +136,6 @@ class CorrectPanel(Panel):
         self.context.tools.choose(name)
         if name != "look" and self.context.tools.name == name:
             self.context.live.show(show_overlay=False, show_grades=False)
-        state = self.workspace.current
-        result = state.score if state else None
-        if name in ("tumour", "not_tumour") and result is not None and (stains := result.stains):
-            # Its features are needed from the sixth mark on.
-            self._preparing.start(lambda *_: tumour_features(result.nuclei, stains, result.bounds))
         self._refresh()
 
     def _next(self) -> None:
@@ -183,7 +176,7 @@ class CorrectPanel(Panel):
         self.lasso.show_state(tools.with_lasso)
         self.tip.say(TOOLS[tools.name].tip)
         self._grade_row.setVisible(tools.name == "grade")
-        self._classifier.setVisible(bool(state and state.scoring))
+        self._classifier.setVisible(result is not None)
         if state is None or result is None:
             self.status.say("")
             self.summary.say(
@@ -206,20 +199,24 @@ class CorrectPanel(Panel):
         if state.marker and state.scoring:
             grades = [(name.replace("_", ", "), name) for name in state.marker.grades]
             self.grade.offer([("as measured", ""), *grades], tools.grade_for(state.marker))
-            self._show_classifier(state)
+        self._show_classifier(state, result)
 
-    def _show_classifier(self, state: SlideState) -> None:
-        result = state.score
-        assert result is not None
-        assert result.scoring
-        marks = result.nuclei.marks("tumour")
-        marked = f"{len(marks.get('yes', ()))} marked tumour, {len(marks.get('no', ()))} not."
-        left_out = result.scoring.assessment.left_out
-        outcome = (
-            f"{left_out:,} cells are left out."
-            if result.classifier
-            else f"Mark {FEWEST_MARKS} of each."
+    def _show_classifier(self, state: SlideState, result: Result) -> None:
+        tumour, other = marked_rows(result.nuclei)
+        given = state.settings.classifier
+        if len(tumour) or len(other):
+            source = f"{len(tumour)} marked tumour, {len(other)} not. The types adapt to each mark."
+        elif given and result.classifier:
+            teacher = (
+                "marks on the case's other images" if given.case_marks_sha256 else "a classifier"
+            )
+            source = f"The types follow {teacher}."
+        else:
+            source = "Mark a few cells whose type is wrong, and the model adapts."
+        self.classifier_text.say(source)
+        allow(self.load_classifier_button, None if state.marker else "A classifier is for scores.")
+        allow(self.save_classifier_button, None if result.classifier else "Mark some cells first.")
+        allow(
+            self.drop_classifier_button,
+            None if given and not given.case_marks_sha256 else "None is loaded.",
         )
-        self.classifier_text.say(f"{marked} {outcome}")
-        allow(self.save_classifier_button, None if result.classifier else outcome)
-        allow(self.drop_classifier_button, None if state.settings.classifier else "None is loaded.")

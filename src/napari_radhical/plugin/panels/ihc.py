@@ -1,4 +1,4 @@
-"""The IHC panel: pick the marker, outline the tumour, and read the score."""
+"""The IHC panel: pick the marker, check the tumour, and read the score."""
 
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.plugin.widgets.score_card import ScoreCard
 from napari_radhical.plugin.widgets.slide_box import SlideBox
 from napari_radhical.plugin.widgets.stain_box import StainBox
+from napari_radhical.plugin.widgets.tumour_box import TumourBox
 
 _PRESET_FILTER = "Lab presets (*.json)"
 
@@ -51,16 +52,16 @@ class IhcPanel(Panel):
         self.region_box = RegionBox(context, "Tumour")
         self.all_cells = Tick(
             "All cells are tumour",
-            "Stroma falsifies a score. Tick this only if there is next to none.",
+            "Count every cell, whatever its type. Stroma then falsifies the score.",
             lambda on: scorer.set_all_cells(self._state, on),
         )
         self.run_button = button(
             "Score",
-            "Grade every cell of the tumour, or of the slide if none is outlined.",
+            "Find the tumour cells, inside any outlines, and grade them.",
             guarded(self._run),
         )
         self.progress = ProgressRow(scorer.background, scorer.cancel)
-        self.card = ScoreCard()
+        self.card, self.tumour_box = ScoreCard(), TumourBox(context, for_scores=True)
         self.heat_map = Tick(
             "Heat map",
             "The index among the nearest hundred cells; yellow is highest.",
@@ -86,11 +87,12 @@ class IhcPanel(Panel):
         self.hovered.setFixedHeight(2 * self.hovered.fontMetrics().lineSpacing())
         self._marker_row = column(heading("2. Pick the marker"), row(self.marker, self.preview))
         self._scoring = column(
-            heading("3. Outline the tumour"),
+            row(heading("3. Score, and check the tumour"), self.run_button),
+            self.card,
+            self.tumour_box,
             self.region_box,
             self.all_cells,
-            row(heading("4. Score, and check the cut-offs"), self.run_button),
-            self.card,
+            heading("4. Check the cut-offs"),
             self.heat_map,
             self.cutoff_box,
             row(self.reset_button, self.load_preset_button, self.save_preset_button),

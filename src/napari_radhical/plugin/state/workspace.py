@@ -28,7 +28,19 @@ from napari_radhical.text import as_unicode
 # From the bottom of the layer list to its top.
 ROLES = (
     *("slide", "overlay", "heat", "preview", "nuclei", "classes", "grades", "membranes"),
-    *("hotspots", "reviewed", "unread", "include", "exclude", "ruler", "brush", "stroke"),
+    *(
+        "types",
+        "map",
+        "marks",
+        "hotspots",
+        "reviewed",
+        "unread",
+        "include",
+        "exclude",
+        "ruler",
+        "brush",
+        "stroke",
+    ),
 )
 DRAWN_ROLES = ("include", "exclude", "ruler")
 

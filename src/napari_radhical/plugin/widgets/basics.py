@@ -24,6 +24,7 @@ from superqt import QCollapsible
 from napari_radhical.text import as_unicode
 
 WARNING_STYLE = "color: #202020; background: #ffd97a; padding: 4px; border-radius: 3px;"
+CHECKED_STYLE = "QPushButton:checked { background: #3f5fd0; color: white; }"
 HEADLINE_STYLE = "font-size: 15px; font-weight: bold;"
 
 

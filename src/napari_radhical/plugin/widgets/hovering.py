@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from napari_radhical.cell_types.calls import CellTypes
+from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.palette import grade_colours
 from napari_radhical.ihc.scoring import Scoring
@@ -30,12 +32,13 @@ def describe_cell_at(state: SlideState, live: Live, world: Any) -> str:
         ):
             return _describe(live.scoring, int(frame.ids[row, column]) - 1, "Preview")
     elif score is not None and score.scoring and (cell := score.nuclei.ids(Box.pixel(y, x)).item()):
-        return _describe(score.scoring, cell - 1, f"Cell {cell}")
+        return _describe(score.scoring, cell - 1, f"Cell {cell}", score.types)
     return "Point at a cell to see its measurements."
 
 
-def _describe(scoring: Scoring, row: int, name: str) -> str:
+def _describe(scoring: Scoring, row: int, name: str, types: CellTypes | None = None) -> str:
     grade, _ = grade_colours(scoring.marker).get(int(scoring.grades[row]), ("not counted", ""))
     measured = scoring.grader.measurements(scoring.cutoffs, slice(row, row + 1))
     figures = ", ".join(_MEASUREMENTS[key].format(values[0]) for key, values in measured.items())
-    return f"{name}: {grade}, {scoring.columns['area_um2'][row]:.0f} µm²\n{figures}"
+    kind = f", {CELL_TYPES[types.codes[row]]} {types.probability[row]:.0%}" if types else ""
+    return f"{name}: {grade}{kind}, {scoring.columns['area_um2'][row]:.0f} µm²\n{figures}"

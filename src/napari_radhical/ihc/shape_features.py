@@ -1,8 +1,7 @@
-"""Telling tumour cells from the rest, by their shape and their neighbourhood.
+"""The features of a tumour classifier of format 1: a cell's shape, and its neighbourhood.
 
-It must not favour stained or unstained cells, or it would bias the very score that it serves. So it
-never sees DAB; shapes are corrected for the swelling that DAB causes; and haematoxylin is read only
-from the unstained cells nearby.
+They serve stored classifiers, and marks on results that have no cell types, which must go on giving
+the scores that they gave. So nothing here may change.
 """
 
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.classifier import FEATURE_COUNT, TumourClassifier
+from napari_radhical.ihc.classifier import SHAPE_FEATURE_COUNT, TumourClassifier
 from napari_radhical.ihc.settings import Stains
 from napari_radhical.ihc.stains import Floats, unmix
 
@@ -34,7 +33,10 @@ def fit_classifier(features: Floats, labels: NDArray[np.bool_]) -> TumourClassif
     centre = features.mean(axis=0)
     design = np.column_stack([features - centre, np.ones(len(features))]).astype(np.float64)
     share = np.where(labels, labels.mean(), 1 - labels.mean())
-    ridge, solution = np.diag([_RIDGE] * FEATURE_COUNT + [1e-6]), np.zeros(FEATURE_COUNT + 1)
+    ridge, solution = (
+        np.diag([_RIDGE] * SHAPE_FEATURE_COUNT + [1e-6]),
+        np.zeros(SHAPE_FEATURE_COUNT + 1),
+    )
     for _ in range(12):
         chance = expit(design @ solution)
         gradient = design.T @ ((chance - labels) / share / 2) + ridge @ solution
@@ -42,6 +44,7 @@ def fit_classifier(features: Floats, labels: NDArray[np.bool_]) -> TumourClassif
             (design.T * (chance * (1 - chance) / share / 2)) @ design + ridge, gradient
         )
     return TumourClassifier(
+        format_version=1,
         weights=solution[:-1].round(5).tolist(),
         bias=round(float(solution[-1] - centre @ solution[:-1]), 5),
     )
