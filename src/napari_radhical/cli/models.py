@@ -10,7 +10,6 @@ from napari_radhical.cli import options
 from napari_radhical.cli.options import DEFAULTS, declared
 from napari_radhical.clinical.markers import ER, as_marker
 from napari_radhical.errors import RadhicalError
-from napari_radhical.networks.card import Method
 from napari_radhical.settings import Thresholds
 from napari_radhical.text import printable
 from napari_radhical.training import recipe as recipes
@@ -21,7 +20,9 @@ if TYPE_CHECKING:
 
 Folders = Annotated[
     list[Path],
-    typer.Argument(help="Folders with images/, labels/ and optionally manifest.csv; or results."),
+    typer.Argument(
+        help="Folders with images/, labels/ or cells/, and optionally manifest.csv; or results."
+    ),
 ]
 NewModel = Annotated[Path, typer.Option(help="The model file to write, ending in .safetensors.")]
 FieldMpp = Annotated[float | None, typer.Option(help="Pixel size in µm where no manifest has one.")]
@@ -45,7 +46,14 @@ def _fold_count(text: str | None) -> str | None:
 def train(
     folders: Folders,
     out: NewModel,
-    method: Annotated[Method, declared(Recipe, "method", "--method", "--model")] = _RECIPE.method,
+    method: Annotated[
+        Literal["default", "paper", "laddernet", "unet", "types"],
+        typer.Option(
+            "--method",
+            "--model",
+            help=f"{Recipe.model_fields['method'].description} types learns cell types from points.",
+        ),
+    ] = _RECIPE.method,
     marker: AnyMarker = None,
     stain: Annotated[Stain | None, declared(Recipe, "stain")] = None,
     patches: Annotated[Selection, declared(Recipe, "patches")] = _RECIPE.patches,
@@ -70,11 +78,19 @@ def train(
 ) -> None:
     """Train a model on the folders' train split. Run it again to continue after a break."""
     from napari_radhical.cli.progress import progress_bar
+    from napari_radhical.cli.type_models import is_for_types, train_types
     from napari_radhical.networks.model import load_model
     from napari_radhical.training import loop
     from napari_radhical.training.fine_tuning import fine_tune
 
     _require_new(out)
+    if method == "types" or is_for_types(folders, start):
+        if folds:
+            raise typer.BadParameter(
+                "cell types are judged on a validation split.", param_hint="--folds"
+            )
+        train_types(folders, out, start, stain or "he", steps, learning_rate, seed, mpp)
+        return
     model = load_model(start, device, full_precision=True) if start else None
     known_marker = as_marker(marker) if marker else ER
     usual = recipes.recipe_for(model.card.method if model else method, known_marker)
@@ -183,6 +199,8 @@ def evaluate(
         bool, typer.Option("--restain", help="Redraw the H&E fields as IHC, with known classes.")
     ] = False,
     whole_field: Annotated[bool, typer.Option("--whole-field", help="Ignore roi/.")] = False,
+    all_cells: options.AllCells = False,
+    type_model: options.TypeModel = None,
     mpp: FieldMpp = None,
     device: options.Device = DEFAULTS.device,
 ) -> None:
@@ -193,7 +211,13 @@ def evaluate(
     from napari_radhical.training.evaluation.judging import evaluate_folder
 
     chosen = model or ("ihc" if marker or restain else "he")
-    settings = ScoreSettings(model=chosen, preset=preset, naive=naive, device=device)
+    settings = ScoreSettings(
+        model=chosen,
+        type_model=type_model or DEFAULTS.type_model,
+        preset=preset,
+        naive=naive,
+        device=device,
+    )
     with progress_bar("Judging") as update:
         figures = {
             str(folder): evaluate_folder(
@@ -204,6 +228,7 @@ def evaluate(
                 mpp=mpp,
                 restain=restain,
                 whole_field=whole_field,
+                all_cells=all_cells,
                 on_field=lambda: update(advance=1),
             )
             for folder in folders

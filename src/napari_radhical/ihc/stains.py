@@ -14,6 +14,7 @@ DENSITY = np.log10(255 / np.maximum(np.arange(256), 1)).astype(np.float32)
 _FEWEST_PIXELS = 150
 _LIGHTEST_OD, _DARKEST_OD = 0.15, 1.6
 _EOSIN_SHARE = 0.1
+_SAME_HUE = 0.01  # as a difference in red's density over green's
 _CLEAR_HUE_OD = 0.2
 _SURE_DAB_OD = 0.5
 _DARKEST_HAEMATOXYLIN_OD = 1.8
@@ -55,7 +56,7 @@ def estimate_stains(slide: Slide) -> Stains:
     is_measurable = (strength > _LIGHTEST_OD) & (strength < _DARKEST_OD)
     everything, density, strength = density, density[is_measurable], strength[is_measurable]
     red, green, blue = density.T
-    if len(density) > _FEWEST_PIXELS and np.mean(green > 0.8 * (red + blue)) > _EOSIN_SHARE:
+    if len(density) > _FEWEST_PIXELS and _has_eosin(density, strength):
         raise SlideError(f"{slide.source}: it is pink, like H&E. Scoring needs a DAB stain.")
     # The bluest, not the darkest: where most nuclei hold a little DAB, those would hide it.
     blueness = red / blue.clip(min=0.01)
@@ -66,6 +67,22 @@ def estimate_stains(slide: Slide) -> Stains:
         dab=_hue(density[is_brown], -blueness[is_brown]) or usual.dab,
     )
     return stains.changed(darkest_dab=_darkest_dab(everything, stains))
+
+
+def _has_eosin(density: Floats, strength: Floats) -> bool:
+    """Purple haematoxylin is pinkish too. But with eosin, pale tissue is pinker than the nuclei."""
+    red, green, blue = density.T
+    is_pinkish = green > 0.8 * (red + blue)
+    if np.mean(is_pinkish) <= _EOSIN_SHARE:
+        return False
+    if np.mean(is_pinkish & (green > 1.5 * red)) > _EOSIN_SHARE:
+        return True
+    density, strength = density[green > blue], strength[green > blue]  # without DAB
+    pale_end, dark_start = np.percentile(strength, (30, 85))
+    pale, dark = (
+        density[part].mean(axis=0) for part in (strength <= pale_end, strength >= dark_start)
+    )
+    return bool(pale[0] / pale[1] < dark[0] / dark[1] - _SAME_HUE)
 
 
 def _darkest_dab(density: Floats, stains: Stains) -> float:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.clinical.assessment import Assessment
 from napari_radhical.clinical.findings import parse_value
 from napari_radhical.clinical.markers import ER, HER2, Marker
@@ -32,11 +33,17 @@ from napari_radhical.training.evaluation.metrics import (
     tally_pixels,
     tally_points,
 )
-from napari_radhical.training.evaluation.points import MarkedCells, read_points
+from napari_radhical.training.evaluation.points import (
+    MarkedCells,
+    TypedPoints,
+    has_types,
+    read_points,
+    read_typed_points,
+)
 from napari_radhical.training.evaluation.restained import restained_fields
 from napari_radhical.training.recipe import ladder_classes, membrane_class
 
-MATCH_UM = 6.0
+MATCH_UM, _TYPE_MATCH_UM = 6.0, 3.0
 _FEWEST_CELLS_FOR_AN_INDEX = 50
 _RESTAINED_COPIES = 3
 _PAPERS_MEASURES = Agreement._fields[:4]
@@ -46,15 +53,17 @@ Figures = dict[str, Any]
 class Evaluation:
     """Outlines are averaged over the fields; pixels, objects and points are pooled."""
 
-    def __init__(self, settings: ScoreSettings, marker: Marker | None) -> None:
-        self._settings, self._marker = settings, marker
+    def __init__(
+        self, settings: ScoreSettings, marker: Marker | None, all_cells: bool = True
+    ) -> None:
+        self._settings, self._marker, self._all_cells = settings, marker, all_cells
         self._fields, self._seconds = 0, 0.0
         self._means: defaultdict[str, list[float]] = defaultdict(list)
         self._tallies: defaultdict[tuple[str, str], Tally] = defaultdict(Tally)
 
     def run(self, slide: Slide) -> Result:
         if self._marker:
-            result = score(slide, self._marker, all_cells=True, settings=self._settings)
+            result = score(slide, self._marker, all_cells=self._all_cells, settings=self._settings)
         else:
             result = segment(slide, settings=self._settings)
         if result.unread:
@@ -83,6 +92,14 @@ class Evaluation:
         if self._marker and not self._marker.is_membranous:
             self._add_index(marked, found)
 
+    def add_types(self, marked: TypedPoints, result: Result) -> None:
+        """Points of one type match one to one, so a nucleus that was missed is an error too."""
+        if result.types:
+            xy = _found_cells(result).xy
+            for code, name in enumerate(CELL_TYPES):
+                pair = marked.xy[marked.types == code], xy[result.types.codes == code]
+                self._count("types", name, tally_points(*pair, _TYPE_MATCH_UM / result.mpp))
+
     def add_score(self, text: str, result: Result) -> None:
         assert self._marker
         value = parse_value(self._marker, text)
@@ -96,11 +113,15 @@ class Evaluation:
         figures: Figures = {"fields": self._fields, "seconds": self._seconds}
         figures |= {name: float(np.mean(values)) for name, values in self._means.items()}
         for (unit, name), tally in self._tallies.items():
-            if unit != "points":
+            if unit == "types":
+                figures.setdefault("type_f1", {})[name] = tally.f1
+            elif unit != "points":
                 scores = {f"{unit}_{measure}": value for measure, value in tally.scores().items()}
                 figures.setdefault("classes", {}).setdefault(name, {}).update(scores)
             elif name == "detection" or "index_error" in figures:
                 figures[f"{name}_f1"] = tally.f1
+        if known := [f1 for f1 in figures.get("type_f1", {}).values() if f1 is not None]:
+            figures["type_f1"]["mean"] = float(np.mean(known))
         rounded: Figures = _rounded(figures)
         return rounded
 
@@ -210,6 +231,7 @@ def evaluate_folder(
     mpp: float | None = None,
     restain: bool = False,
     whole_field: bool = False,
+    all_cells: bool = False,
     on_field: Callable[[], None] = lambda: None,
 ) -> Figures:
     """Without a `split`: the validation fields, or else the test fields, or else all."""
@@ -229,7 +251,8 @@ def evaluate_folder(
             f"{folder}: it has nothing to judge by. Add labels/, classes/ or cells/; "
             "or give --marker and a column score in manifest.csv."
         )
-    evaluation = Evaluation(settings, marker)
+    # Class masks cover every nucleus, whereas points and scores are of the tumour cells.
+    evaluation = Evaluation(settings, marker, all_cells or bool(data.class_masks))
     rois = {} if whole_field else files_by_name(folder / "roi")
     for entry in entries:
         _judge(evaluation, data, entry, mpp, marker, rois.get(entry.id))
@@ -251,7 +274,9 @@ def _judge(
         field = data.field(entry, mpp, membrane_class(ladder_classes(marker or ER)))
         evaluation.add_field(field, result, judge_status=not (has_points or entry.score))
     if has_points:
-        marked = read_points(data.folder / "cells" / f"{entry.id}.csv")
+        marked = read_points(points_file := data.folder / "cells" / f"{entry.id}.csv")
+        if has_types(points_file):
+            evaluation.add_types(read_typed_points(points_file), result)
         evaluation.add_points(marked, result, read_mask(roi, slide) > 0 if roi else None)
     elif marker and entry.score:
         try:

@@ -1,4 +1,4 @@
-"""Ground truth that marks each cell with a point and a class, read from CSV."""
+"""Ground truth that marks each cell with a point, and a class or a type, read from CSV."""
 
 import math
 import re
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.errors import RadhicalError
 from napari_radhical.spreadsheets import read_rows
 from napari_radhical.training.evaluation.metrics import Points
@@ -20,6 +21,25 @@ _SPELLINGS = {
     ),
     **dict.fromkeys(("other", ""), "other"),
 }
+
+
+UNKNOWN = -1
+_TYPE_SPELLINGS = {
+    **{name: code for code, name in enumerate(CELL_TYPES)},
+    # One nucleus and its neighbours do not show whether epithelium is malignant.
+    **dict.fromkeys(("tumor", "normal_epithelium"), CELL_TYPES.index("tumour")),
+    **dict.fromkeys(("immune cells", "lymphocyte"), CELL_TYPES.index("immune")),
+    **dict.fromkeys(("unknown", ""), UNKNOWN),
+}
+
+
+class TypedPoints(NamedTuple):
+    xy: Points
+    types: NDArray[np.int64]  # places in `CELL_TYPES`, or `UNKNOWN`
+
+    @classmethod
+    def none(cls) -> "TypedPoints":
+        return cls(np.empty((0, 2)), np.empty(0, np.int64))
 
 
 class MarkedCells(NamedTuple):
@@ -59,3 +79,20 @@ def read_points(path: Path) -> MarkedCells:
         points.append(point)
         classes.append(_SPELLINGS[name.lower()])
     return MarkedCells(np.array(points, np.float64).reshape(-1, 2), np.array(classes, str))
+
+
+def has_types(path: Path) -> bool:
+    return any("type" in row.cells for row in read_rows(path, ("x", "y"))[:1])
+
+
+def read_typed_points(path: Path) -> TypedPoints:
+    """From a table with the columns x and y, in pixels, and type."""
+    types = []
+    for row in read_rows(path, ("x", "y", "type")):
+        if (name := row.cells["type"].lower()) not in _TYPE_SPELLINGS:
+            raise RadhicalError(
+                f"{path}, line {row.line}: {name!r} is no cell type. "
+                f"Use {', '.join(CELL_TYPES)} or unknown."
+            )
+        types.append(_TYPE_SPELLINGS[name])
+    return TypedPoints(read_points(path).xy, np.array(types, np.int64))
