@@ -109,3 +109,10 @@ def test_a_summary_is_typed_frozen_and_still_a_dict(camera_field, tmp_path):
         summary["cells"] = 0
     with pytest.raises(AttributeError):
         summary.cells = 0
+
+
+def test_saving_a_result_of_an_overwritten_file_leaves_the_new_ones_alone(camera_field, tmp_path):
+    old = score(path := camera_field(tmp_path / "a.bmp", 0.9), "er", mpp=0.5)
+    new = score(camera_field(path, 0), "er", tmp_path / "out", mpp=0.5)
+    assert old.save(tmp_path / "out").folder.name == "a-2"
+    assert open_result(new.folder).summary["percent_positive"] == 0

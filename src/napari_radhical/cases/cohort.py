@@ -1,5 +1,6 @@
 """Many cases from one table, with a row for each slide or folder of fields."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -7,9 +8,10 @@ from typing import Any
 
 from napari_radhical.cases.case import Case
 from napari_radhical.clinical.her2 import Ish
-from napari_radhical.clinical.markers import as_marker
+from napari_radhical.clinical.markers import Marker, as_marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.slides.annotations import Origin
+from napari_radhical.slides.formats import slides_at
 from napari_radhical.slides.regions import read_region
 from napari_radhical.spreadsheets import Row, decimal, read_rows
 
@@ -23,9 +25,18 @@ _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IG
 
 @dataclass
 class CohortCase:
-    case: Case
+    """A case of the table. Its slides are not opened until it is its turn."""
+
+    template: Case  # all of it but its images
     folder_name: str
     problems: list[str] = field(default_factory=list)  # bad rows; such a case is not run
+    images: list[tuple[Marker, Path, dict[str, Any]]] = field(default_factory=list)
+
+    def case(self) -> Case:
+        case = self.template.snapshot()
+        for marker, path, options in self.images:
+            case.add(marker, path, **options)
+        return case
 
 
 def read_cohort(
@@ -41,7 +52,7 @@ def read_cohort(
             case.name = name
             cases[name] = CohortCase(case, _folder_name(name, taken))
         try:
-            _add_row(cases[name].case, row, table.parent, defaults, origin)
+            _add_row(cases[name], row, table.parent, defaults, origin)
         except RadhicalError as error:
             cases[name].problems.append(f"{table}, line {row.line}: {error}")
     if not cases:
@@ -50,16 +61,17 @@ def read_cohort(
 
 
 def _add_row(
-    case: Case, row: Row, base: Path, defaults: dict[str, Any], origin: Origin | None
+    entry: CohortCase, row: Row, base: Path, defaults: dict[str, Any], origin: Origin | None
 ) -> None:
-    cells, options = row.cells, dict(defaults)
+    case, cells, options = entry.template, row.cells, dict(defaults)
     if row.is_too_long:
         raise RadhicalError("it has more cells than the header. Check it.")
     if blank := [name for name in ("case", "marker", "path") if not cells[name]]:
         raise RadhicalError(f"the {blank[0]} is empty. Fill it in.")
     marker = as_marker(cells["marker"])
     if cells.get("mpp"):
-        if not re.fullmatch(r"\d*\.?\d+(e-?\d+)?", decimal(cells["mpp"]), re.IGNORECASE):
+        is_number = re.fullmatch(r"\d*\.?\d+(e-?\d+)?", decimal(cells["mpp"]), re.IGNORECASE)
+        if not (is_number and 0 < float(decimal(cells["mpp"])) < math.inf):
             raise RadhicalError(f"{cells['mpp']!r} is not a pixel size. Give µm, such as 0.25.")
         options["mpp"] = float(decimal(cells["mpp"]))
     if cells.get("region"):
@@ -72,7 +84,9 @@ def _add_row(
         case.ish = ish
     if not (path := _path(cells["path"], base)).exists():
         raise RadhicalError(f"{path}: there is no such file. Check the path.")
-    case.add(marker, path, **options)
+    if not slides_at(path):
+        raise RadhicalError(f"{path}: this folder holds no slide or image.")
+    entry.images.append((marker, path, options))
 
 
 def _path(text: str, base: Path) -> Path:

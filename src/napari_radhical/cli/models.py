@@ -51,7 +51,7 @@ def train(
         typer.Option(
             "--method",
             "--model",
-            help=f"{Recipe.model_fields['method'].description} types learns cell types from points.",
+            help=f"{Recipe.model_fields['method'].description} Or types, for cell types.",
         ),
     ] = _RECIPE.method,
     marker: AnyMarker = None,

@@ -51,11 +51,10 @@ def run_cohort(table: Path, template: Case, defaults: dict[str, Any], delivery: 
         row["folder"] = entry.folder_name
         with locked(own.out):
             if not holds_reviewed_case(own.out):
-                # A copy, so that a finished case's cells leave memory.
-                return _report(entry.case.snapshot(), own, row, control)
+                return _report(entry.case(), own, row, control)
             reviewed = open_case(own.out)
             outcome = _report(reviewed, own, row, control)
-        ignored = _not_in(reviewed, entry.case)
+        ignored = _not_in(reviewed, entry.case())
         problems = [
             f"{own.out}: the reviewed case lacks the table's {what}. Add it in the viewer."
             for what in ignored
@@ -65,8 +64,10 @@ def run_cohort(table: Path, template: Case, defaults: dict[str, Any], delivery: 
         )
 
     entries = read_cohort(table, template, defaults, delivery.origin)
-    rows: list[dict[str, object]] = [{"case": entry.case.name} for entry in entries]
-    items = [Item(e.case.name, partial(work, e, row)) for e, row in zip(entries, rows, strict=True)]
+    rows: list[dict[str, object]] = [{"case": entry.template.name} for entry in entries]
+    items = [
+        Item(e.template.name, partial(work, e, row)) for e, row in zip(entries, rows, strict=True)
+    ]
     for row, outcome in zip(rows, _run(items, delivery), strict=True):
         row["error"] = " ".join(outcome.errors)
     write_rows(delivery.out / "cohort.csv", _COHORT_COLUMNS, rows)

@@ -10,6 +10,7 @@ _GREY, _PALE_GREY = "#505050", "#a8a8a8"
 INCLUDED, EXCLUDED = "#00a86b", "#202020"  # regions
 HOTSPOT, UNREAD, NUCLEUS = "#b0003a", "#ff00c8", "#ffe600"
 TYPE_COLOURS = {"tumour": "#e6194b", "immune": "#00c8ff", "stroma": "#7fdc3c"}
+TUMOUR_MAP = "#00b8a0"  # It stands out from eosin, haematoxylin and DAB alike.
 LARGEST_OD = 1.5  # where histograms of the cells end
 
 

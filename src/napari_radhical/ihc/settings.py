@@ -146,8 +146,10 @@ class ScoreSettings(Settings):
         return "auto"
 
     def save(self, path: str | Path) -> None:
-        """As a lab preset."""
-        fields = {"format_version": PRESET_FORMAT_VERSION, **self.model_dump()}
+        """As a lab preset. What a case learnt from one patient's marks is no part of that."""
+        is_taught = self.classifier and self.classifier.case_marks_sha256
+        kept = self.changed(classifier=None) if is_taught else self
+        fields = {"format_version": PRESET_FORMAT_VERSION, **kept.model_dump()}
         with replacing(Path(path)) as scratch:
             scratch.write_text(json.dumps(fields, indent=2) + "\n")
 

@@ -22,7 +22,9 @@ def open_viewer(paths: list[Path], mpp: float | None = None) -> Any:
     cases = [open_case(path) for path in paths if is_case(path)]
     if len(cases) > 1:
         raise RadhicalError("One window shows one case. Give only one.")
-    annotations = [path for path in paths if is_annotations(path) and not is_result(path)]
+    annotations = [
+        path for path in paths if is_annotations(path) and not (is_result(path) or is_case(path))
+    ]
     shown = [path for path in paths if not is_case(path) and path not in annotations]
     for path in shown:
         open_result(path) if is_result(path) else open_slide(path)

@@ -19,7 +19,9 @@ from napari_radhical.settings import Thresholds
 
 FORMAT_VERSION = 2
 NOTICE = "For research use only. Not a diagnosis, and not validated for clinical use."
-REGION_LEGEND = "Red is the tumour that was found. Green outlines include; black ones exclude."
+REGION_LEGEND = (
+    "Turquoise is the tumour that was found. Green outlines include; black ones exclude."
+)
 
 
 @dataclass(frozen=True)

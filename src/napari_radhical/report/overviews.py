@@ -8,12 +8,12 @@ import shapely
 from PIL import ImageColor
 
 from napari_radhical.cell_types.tumour_map import TumourMap
-from napari_radhical.ihc.palette import EXCLUDED, INCLUDED, TYPE_COLOURS
+from napari_radhical.ihc.palette import EXCLUDED, INCLUDED, TUMOUR_MAP
 from napari_radhical.slides.images import Rgb
 from napari_radhical.slides.regions import Region
 from napari_radhical.slides.slide import Slide
 
-_TINT = 0.35
+_TINT = 0.45
 
 
 def overview(slide: Slide, region: Region, side_px: int, tumour: TumourMap | None = None) -> Rgb:
@@ -30,9 +30,7 @@ def overview(slide: Slide, region: Region, side_px: int, tumour: TumourMap | Non
             _TINT
             * cv2.warpAffine(nests, to_picture, size, borderMode=cv2.BORDER_REPLICATE)[..., None]
         )
-        rgb = (rgb * (1 - share) + share * ImageColor.getrgb(TYPE_COLOURS["tumour"])).astype(
-            np.uint8
-        )
+        rgb = (rgb * (1 - share) + share * ImageColor.getrgb(TUMOUR_MAP)).astype(np.uint8)
     for polygons, colour in ((region.include, INCLUDED), (region.exclude, EXCLUDED)):
         rings = shapely.get_rings(shapely.get_parts(list(polygons))) if polygons else []
         lines = [np.rint(np.array(ring.coords) * scale).astype(np.int32) for ring in rings]

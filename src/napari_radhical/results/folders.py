@@ -27,6 +27,7 @@ from napari_radhical.results.analysis import Analysis
 from napari_radhical.results.reading import read_folder
 from napari_radhical.results.staleness import is_of_slide
 from napari_radhical.results.summary import SUMMARY_FILE
+from napari_radhical.slides.fingerprints import fingerprint
 from napari_radhical.slides.records import SlideRecord
 
 OUTLINES_FILE = "outlines.geojson"  # what the viewer keeps of a slide that is in no case
@@ -114,7 +115,13 @@ def _content_claim(slide: SlideRecord, tag: str) -> str:
 
 
 def _path_claims(out: Path, slide: SlideRecord, tag: str) -> list[str]:
-    """Either path will do: the results may have moved with the slide, or alone."""
+    """Either path will do: the results may have moved with the slide, or alone.
+
+    A slide whose file has since been overwritten has no claim to that path any more.
+    """
+    with suppress(OSError):
+        if slide.path and slide.fingerprint not in (None, fingerprint(Path(slide.path))):
+            return []
     paths = [slide.path, relative_path(slide.path, out)] if slide.path else []
     return [json.dumps([path, tag]) for path in paths if path]
 

@@ -188,6 +188,8 @@ class CaseController(QObject):
 
     def _on_changed(self) -> None:
         self.case.learn_from_marks()
+        if (state := self.shown) and state.images and state.images.result is not state.score:
+            self._scorer.recolour(state)
         self.saver.soon()
         self.updated.emit()
 

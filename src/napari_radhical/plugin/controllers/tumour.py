@@ -23,7 +23,7 @@ from napari_radhical.slides.regions import Region
 NOT_INVASIVE = "Not invasive"
 _SETTLE_MS = 150
 _MAP_FROM_UM = 2.0  # per screen pixel: from here on, single cells are hard to make out
-_MAP_OPACITY = 0.45
+_MAP_OPACITY = 0.6
 
 
 class TumourController(QObject):

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.cell_types.tumour_map import TumourMap
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.palette import TYPE_COLOURS
+from napari_radhical.ihc.palette import TUMOUR_MAP, TYPE_COLOURS
 from napari_radhical.plugin.kinds import LayerData
 from napari_radhical.plugin.layers.palette import label_colours
 from napari_radhical.plugin.layers.results import labels_layer
@@ -31,7 +31,7 @@ def types_layer(result: Result) -> LayerData:
 
 
 def map_layer(tumour: TumourMap) -> LayerData:
-    colours = label_colours({1: TYPE_COLOURS["tumour"]})
+    colours = label_colours({1: TUMOUR_MAP})
     options = {"name": "Tumour map", "colormap": colours, **placement(tumour.mpp, tumour.bin_px)}
     return tumour.nests.astype(np.uint8), options, "labels"
 

@@ -13,7 +13,6 @@ from napari_radhical.plugin.widgets.basics import (
     Tick,
     allow,
     button,
-    caption,
     column,
     fill,
     row,
@@ -30,7 +29,7 @@ class TumourBox(QWidget):
         super().__init__(styleSheet=CHECKED_STYLE)
         self._context, self._for_scores = context, for_scores
         tumour, tools, guarded = context.tumour, context.tools, context.workspace.guarded
-        self.counts = [caption(" ") for _ in CELL_TYPES]
+        self.counts = [Text(" ") for _ in CELL_TYPES]
         legend = [
             part
             for name, count in zip(CELL_TYPES, self.counts, strict=True)
