@@ -63,3 +63,20 @@ def test_a_model(folder, expected):
     found = radhical.segment(folder / "field.jpg", mpp=0.5, model=str(folder / "model.safetensors"))
     assert len(found) == pytest.approx(expected["model_cells"], abs=2)
     assert len(found) > 30
+
+
+def test_marks_and_their_classifier_give_the_scores_that_they_gave(tmp_path):
+    """Of the last release that learnt from the shapes of the cells."""
+    folder = copytree(Path(__file__).parent / "stored/0.2.0/marked", tmp_path / "marked")
+    stored = json.loads((folder / "field/summary.json").read_text())
+    result = radhical.open_result(folder / "field")
+    names = ("counts", "left_out", "basis", "status", "provisional")
+    assert [result.summary[name] for name in names] == [stored[name] for name in names]
+    learnt = radhical.TumourClassifier.load(folder / "learnt.json")
+    assert result.classifier.weights == pytest.approx(learnt.weights, abs=1e-4)
+    slide = Path(__file__).parent / "stored/0.2.0/field.jpg"
+    again = radhical.score(slide, "ki67", mpp=0.5, classifier=learnt).summary
+    assert (again["basis"], again["left_out"]) == (
+        "classifier",
+        pytest.approx(stored["left_out"], abs=2),
+    )

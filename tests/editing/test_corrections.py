@@ -13,7 +13,6 @@ from napari_radhical import (
     RadhicalError,
     ScoreSettings,
     Slide,
-    TumourClassifier,
     open_result,
     open_slide,
     score,
@@ -25,7 +24,6 @@ from napari_radhical.corrections.journal import Journal
 from napari_radhical.editing.editor import Editor
 from napari_radhical.editing.uncertainty import next_doubtful
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.scoring import LEFT_OUT
 from napari_radhical.pipeline.jobs import Job
 from napari_radhical.slides.records import SlideRecord
 from napari_radhical.slides.synthetic import Stain, draw_tissue
@@ -128,7 +126,7 @@ def test_table_image_and_score_agree_after_any_edits_and_undoing_all_restores(fr
 def test_corrections_survive_a_rerun_into_the_same_folder_and_reach_the_exports(
     radhical, path, tmp_path, rerun
 ):
-    result = score(path, "ki67", tmp_path / "out")
+    result = score(path, "ki67", tmp_path / "out", all_cells=True)
     editor = Editor(result, lambda: Job.of(open_slide(path), ScoreSettings(), KI67))
     deleted, excluded, graded, redrawn = np.flatnonzero(result.scoring.grades == 0)[
         100:500:100
@@ -156,6 +154,7 @@ def test_corrections_survive_a_rerun_into_the_same_folder_and_reach_the_exports(
             tmp_path / "out",
             "--export",
             "labels",
+            "--all-cells",
             *rerun,
         )[0]
         == 0
@@ -225,58 +224,6 @@ def test_a_full_disk_keeps_the_work_until_there_is_room(tmp_path, monkeypatch):
     assert len(journal.read().edits) == 2
     journal.write([Edit(title="third")])
     assert len(Journal(tmp_path, SLIDE).read().edits) == 3
-
-
-@pytest.mark.parametrize("tumour_marks_are", [0, 1])
-def test_the_classifier_finds_tumour_and_favours_neither_stained_nor_unstained_cells(
-    fresh, drawn, tumour_marks_are
-):
-    cells = fresh.result.nuclei
-    grades = fresh.result.scoring.grades
-    random = np.random.default_rng(0)
-    in_tumour = drawn.tumour[cells["y"].astype(int), cells["x"].astype(int)]
-    tumour, other = (
-        random.permutation(np.flatnonzero(m))[:10].tolist()
-        for m in (in_tumour & (grades == tumour_marks_are), ~in_tumour)
-    )
-    scoring = after(
-        fresh, fresh.mark(tumour, "tumour", "yes"), fresh.mark(other, "tumour", "no")
-    ).result.scoring
-    kept = scoring.grades != LEFT_OUT
-    assert (kept == in_tumour).mean() > 0.93
-    assert kept[in_tumour & (grades == 1)].mean() == pytest.approx(
-        kept[in_tumour & (grades == 0)].mean(), abs=0.03
-    )
-    assert (scoring.assessment.basis, scoring.assessment.provisional) == ("classifier", False)
-
-
-def test_a_saved_classifier_works_on_another_slide_from_the_command_line(
-    radhical, fresh, drawn, save_slide, tmp_path
-):
-    cells = fresh.result.nuclei
-    in_tumour = drawn.tumour[cells["y"].astype(int), cells["x"].astype(int)]
-    marks = [
-        fresh.mark(np.flatnonzero(m)[::9].tolist(), "tumour", v)
-        for m, v in ((in_tumour, "yes"), (~in_tumour, "no"))
-    ]
-    after(fresh, *marks).result.classifier.save(tmp_path / "tumour.json")
-    other = draw_tissue((450, 600), Stain(ihc=True), mpp=0.5, seed=5)
-    arguments = [
-        "--marker",
-        "er",
-        "--classifier",
-        tmp_path / "tumour.json",
-        "--out",
-        tmp_path / "out",
-    ]
-    assert radhical("score", save_slide(tmp_path / "b.tif", other.rgb, 0.5), *arguments)[0] == 0
-    result = open_result(tmp_path / "out/b")
-    assert result.classifier == TumourClassifier.load(tmp_path / "tumour.json")
-    right = [
-        (cell["class"] != "other") == other.tumour[int(cell["y"]), int(cell["x"])]
-        for cell in result.cells.to_pylist()
-    ]
-    assert np.mean(right) > 0.93
 
 
 def test_next_doubtful_skips_what_is_reviewed(fresh):

@@ -17,6 +17,7 @@ from napari_radhical import (
     Slide,
     Stains,
     open_result,
+    open_slide,
     score,
 )
 from napari_radhical.clinical.markers import ER, HER2
@@ -159,7 +160,7 @@ def test_a_cast_or_a_black_surround_is_not_stain(fault):
         "eyepiece": radius < 0.85,
     }
     rgb = (drawn.rgb * np.asarray(light[fault])).astype(np.uint8)
-    summary = score(Slide.from_array(rgb, 0.5), "er").summary
+    summary = score(Slide.from_array(rgb, 0.5), "er", type_model=None).summary
     assert summary["percent_positive"] < 1
     assert summary["counts"]["negative"] > 200
 
@@ -178,10 +179,10 @@ def test_glass_is_not_assessable_and_h_and_e_is_refused(tissue):
         score(tissue.as_slide(), "er")
 
 
-def test_a_slide_with_no_tumour_outlined_has_no_status(third):
+def test_a_slide_with_neither_types_nor_outlines_has_no_status(third):
     rgb = np.full((4100, 4100, 3), 244, np.uint8)
     rgb[:400, :400] = third.rgb
-    summary = score(Slide.from_array(rgb, 0.5), "er").summary
+    summary = score(Slide.from_array(rgb, 0.5), "er", type_model=None).summary
     assert summary["status"] is None
     assert summary["counts"]["strong"] > 50
 
@@ -245,7 +246,7 @@ def test_the_command_line_takes_a_lab_preset_and_regions_and_agrees_with_python(
     ("text", "cause"),
     [
         ("not json", "not a lab preset"),
-        ('{"format_version": 2}', "later version"),
+        ('{"format_version": 99}', "later version"),
         ('{"format_version": 1, "cutoffs": {"weak": 0.9}}', "must rise"),
         ('{"format_version": 1, "cutofs": {}}', "cutofs"),
     ],
@@ -274,3 +275,8 @@ def test_hotspots_hold_500_cells_and_a_lone_positive_cell_is_none():
     heat = density.heat_map()
     assert heat[400 // 32, 1500 // 32] > 55 > 25 > heat[1500 // 32, 400 // 32]
     assert np.isnan(heat[3900 // 32, 3900 // 32])
+
+
+def test_purple_haematoxylin_is_not_taken_for_eosin(data):
+    for image in (data / "ki67/shidc/images").iterdir():
+        assert estimate_stains(open_slide(image, 0.2)).haematoxylin[0] > 0.5

@@ -222,7 +222,7 @@ def test_marks_make_a_classifier_and_reviews_a_model(hand, gui, path, tmp_path):
         for row in np.flatnonzero(rows)[10:50:10]:
             gui.context.tools.click(*hand.centre(row))
     gui.settle()
-    assert "provisional" not in gui.ihc.card.headline.text()
+    assert "4 marked tumour, 4 not" in hand.panel.classifier_text.text()
     assert gui.workspace.current.scoring.assessment.left_out > 0.8 * is_spindle.sum()
     gui.answer_dialogs(tmp_path / "tumour.json")
     hand.panel.save_classifier_button.click()

@@ -149,6 +149,8 @@ class TumourMap:
 
     def _distance_um(self, mask: Mask) -> NDArray[np.float32]:
         """From each bin to the nearest one of the mask."""
+        if not mask.any():
+            return np.full(mask.shape, np.inf, np.float32)
         return np.asarray(
             cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5) * self._bin_um, np.float32
         )
