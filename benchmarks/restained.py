@@ -63,7 +63,7 @@ def main():
             found = np.zeros(4, int)
             for index in range(len(fields)):
                 slide = stained_field(source, index, positive[positive[:, 0] == index, 1], density)
-                found += list(score(slide, "er").summary["counts"].values())
+                found += list(score(slide, "er", all_cells=True).summary["counts"].values())
             pair = [Assessment(ER, tuple(map(int, c)), "all_cells") for c in (truth, found)]
             is_close = abs(pair[0].scores()["allred"] - pair[1].scores()["allred"]) <= 1
             outcomes.append((is_close, pair[0].status == pair[1].status))

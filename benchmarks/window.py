@@ -133,9 +133,7 @@ def edits(viewer, context):
         if not tools.allows(name):
             continue
         viewer.window.add_plugin_dock_widget(PLUGIN, "Correct")[1].tool_buttons[name].click()
-        ready_s = wait_until(lambda: not context.busy)
-        if name == "tumour":
-            report("The classifier's features, once", f"{ready_s:.1f} s")
+        wait_until(lambda: not context.busy)
         seconds = []
         for place in some:
             seconds.append(timed(tools.click, *place))

@@ -69,6 +69,14 @@ def correct_and_tune(scratch):
     context.slide_saver.flush()
 
 
+def tumour():
+    viewer.layers.clear()
+    context.workspace.open(segment(BIOPSY).folder)
+    panel("Cascade")
+    context.workspace.look_at(Box(5000, 6000, 13_000, 14_000))
+    shoot("tumour")
+
+
 def ihc():
     viewer.layers.clear()
     state = context.workspace.open(DATA / "slides/OS-2-ndpi.ome.tif")
