@@ -11,7 +11,7 @@ from napari_radhical.cases.entries import CaseImage
 from napari_radhical.cases.storage import require_replaceable, result_tags
 from napari_radhical.errors import CancelledError, RadhicalError
 from napari_radhical.pipeline.analysing import analyse
-from napari_radhical.pipeline.control import Control
+from napari_radhical.pipeline.control import Control, with_client
 from napari_radhical.slides.opening import open_slide
 
 
@@ -39,7 +39,7 @@ def score_case(
     >>> case.outdated()
     []
     """
-    control = replace(control or Control(), client=client or (control and control.client))
+    control = with_client(control, client)
     if out is not None:
         require_replaceable(case, Path(out))
     for _ in scored_images(case, control, None if out is None else Path(out)):

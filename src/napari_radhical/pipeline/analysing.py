@@ -9,7 +9,7 @@ from napari_radhical.corrections.edits import Corrections
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.settings import Stains
 from napari_radhical.ihc.stains import estimate_stains
-from napari_radhical.pipeline.control import Control, controlled
+from napari_radhical.pipeline.control import Control, split_devices
 from napari_radhical.pipeline.detections import Detections
 from napari_radhical.pipeline.jobs import Job, Typist
 from napari_radhical.pipeline.retyping import retyped
@@ -40,7 +40,7 @@ def analyse(
     `imported` has the nuclei that `wanted` asks for in place of the model's.
     """
     started = started or time.perf_counter()
-    control, settings = controlled(control, None, wanted.settings)
+    control, settings = split_devices(control, wanted.settings)
     wanted = replace(wanted, settings=settings)
     slide.analysable_mpp()
     require_unchanged(slide)

@@ -9,7 +9,7 @@ from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.networks.model import model_for
 from napari_radhical.networks.type_model import load_type_model
 from napari_radhical.pipeline.analysing import analyse
-from napari_radhical.pipeline.control import Control, controlled
+from napari_radhical.pipeline.control import Control, split_devices, with_client
 from napari_radhical.pipeline.detections import Detections
 from napari_radhical.results.record import Inputs
 from napari_radhical.results.result import Result
@@ -67,7 +67,7 @@ def segment(
     ['id', 'x', 'y', 'area_um2']
     """
     for_nuclei = (settings or Settings()).changed(**changes).for_nuclei()
-    control, asked = controlled(control, client, ScoreSettings(**dict(for_nuclei)))
+    control, asked = with_client(control, client), ScoreSettings(**dict(for_nuclei))
     return _run(slide, None, out, mpp, region, False, detections, asked, control)
 
 
@@ -116,7 +116,7 @@ def score(
     'positive'
     """
     known = as_marker(marker)
-    control, asked = controlled(control, client, (settings or ScoreSettings()).changed(**changes))
+    control, asked = with_client(control, client), (settings or ScoreSettings()).changed(**changes)
     return _run(slide, known, out, mpp, region, all_cells, detections, asked, control)
 
 
@@ -138,7 +138,8 @@ def _run(
     settings: ScoreSettings,
     control: Control,
 ) -> Result:
-    load_models(settings, marker)  # That is no part of the run's seconds.
+    _, local_settings = split_devices(control, settings)
+    load_models(local_settings, marker)  # That is no part of the run's seconds.
     started = time.perf_counter()
     slide = as_slide(source, mpp)
     imported = Detections.given(detections, slide)

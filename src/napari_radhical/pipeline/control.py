@@ -67,12 +67,13 @@ class Control:
         return replace(self, on_progress=report)
 
 
-def controlled(
-    control: Control | None, client: Any, settings: AnySettings
-) -> tuple[Control, AnySettings]:
-    """With a cluster the device is the workers'; the machine that sends the work may have none."""
+def with_client(control: Control | None, client: Any) -> Control:
     control = control or Control()
-    if not (client := client or control.client):
+    return replace(control, client=client) if client else control
+
+
+def split_devices(control: Control, settings: AnySettings) -> tuple[Control, AnySettings]:
+    """With a cluster the device is the workers'; the machine that sends the work may have none."""
+    if not control.client:
         return control, settings
-    remote = replace(control, client=client, workers_device=settings.device)
-    return remote, settings.changed(device="cpu")
+    return replace(control, workers_device=settings.device), settings.changed(device="cpu")
