@@ -19,19 +19,19 @@ _TILE_COUNT, _NUCLEI_PER_TILE = 3, 60
 _SAME_COLOUR_OD, _SAME_COLOUR_SHARE = 0.04, 0.1
 _LEAST_SHARE_OF_SAME_COLOUR = 0.75
 _SHIFT_UM = 2
-_LEAST_SHARE_IN_PLACE = 0.3  # By chance it would be a fifth at most.
+_LEAST_SHARE_IN_PLACE = 0.85  # On real fields it is 0.95 or more, and by chance a half.
 
 
 def shows_nuclei_of(slide: Slide, store: Store, mpp: float) -> bool:
     """A score's nuclei must have their stored colours.
 
-    Other results hold no colours. Their masks must be darker than when shifted in any direction.
+    Other results hold no colours. Their masks must be darker in place than when shifted.
     """
     if not (samples := list(_sampled(slide, store, max(1, round(_SHIFT_UM / mpp))))):
         return True
     rows, densities = map(np.array, zip(*samples, strict=True))
     if (stored := store.columns.get("nucleus_rgb_od")) is None:
-        is_in_place = densities.sum(axis=2)[:, 0] > densities.sum(axis=2)[:, 1:].max(axis=1)
+        is_in_place = densities.sum(axis=2)[:, 0] > densities.sum(axis=2)[:, 1:].mean(axis=1)
         return bool(is_in_place.mean() >= _LEAST_SHARE_IN_PLACE)
     allowed = _SAME_COLOUR_OD + _SAME_COLOUR_SHARE * stored[rows]
     differs = (abs(densities[:, 0] - stored[rows]) > allowed).any(axis=1)
