@@ -6,7 +6,6 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from napari_radhical.cell_types.adaptation import TypeCorrection
 from napari_radhical.cell_types.names import FEATURE_COUNT
 from napari_radhical.files import read_versioned_json, replacing
 from napari_radhical.settings import Frozen
@@ -41,12 +40,6 @@ class TumourClassifier(Frozen):
         if len(self.weights) != count:
             raise ValueError(f"it needs {count} weights")
         return self
-
-    @property
-    def correction(self) -> TypeCorrection | None:
-        """None for a classifier of format 1."""
-        is_correction = self.type_model_sha256 is not None
-        return TypeCorrection(weights=self.weights, offset=self.bias) if is_correction else None
 
     def save(self, path: str | Path) -> None:
         fields = self.model_dump(exclude={"case_marks_sha256"}, exclude_none=True)

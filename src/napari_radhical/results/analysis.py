@@ -22,7 +22,13 @@ from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import Cutoffs, Stains
-from napari_radhical.results.cell_types import Examples, classifier_from, examples_of, types_of
+from napari_radhical.results.cell_types import (
+    Examples,
+    classifier_from,
+    correction_of,
+    examples_of,
+    types_of,
+)
 from napari_radhical.results.grading import (
     grader_of,
     shape_classifier_from_marks,
@@ -205,13 +211,13 @@ class Analysis:
     def _confirmation(self) -> str:
         """It lapses when other nuclei are found, or when the model would type them differently."""
         provenance, settings = self.provenance, self.inputs.settings
-        correction = self.classifier.correction if self.classifier else None
+        correction = correction_of(self.classifier)
         source = provenance.model, provenance.type_model, settings.thresholds, self.mpp, correction
         return hashlib.sha256(repr(source).encode()).hexdigest()
 
     def _counted_as_tumour(self, stains: Stains) -> tuple[Basis | None, NDArray[np.bool_] | None]:
         """Who sorts the cells, and which of them count; or twice None, if all do."""
-        if self.classifier and not self.classifier.correction:
+        if self.classifier and not self.classifier.type_model_sha256:
             return "classifier", tumour_by_shape(self.nuclei, stains, self.bounds, self.classifier)
         if self.inputs.all_cells or self.types is None:
             return None, None

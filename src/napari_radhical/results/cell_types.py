@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_radhical.cell_types.adaptation import fit_correction
+from napari_radhical.cell_types.adaptation import TypeCorrection, fit_correction
 from napari_radhical.cell_types.calls import TYPE_COLUMNS, CellTypes
 from napari_radhical.cells.masks import Columns
 from napari_radhical.ihc.classifier import TumourClassifier
@@ -25,6 +25,13 @@ class Examples:
     columns: Columns
     is_tumour: NDArray[np.bool_]  # of the marked ones
     type_model_sha256: str
+
+
+def correction_of(classifier: TumourClassifier | None) -> TypeCorrection | None:
+    """A classifier of format 1 is none."""
+    if classifier is None or classifier.type_model_sha256 is None:
+        return None
+    return TypeCorrection(weights=classifier.weights, offset=classifier.bias)
 
 
 def marked_rows(nuclei: Nuclei) -> tuple[Rows, Rows]:
@@ -84,7 +91,7 @@ def classifier_from(images: tuple[Examples, ...]) -> TumourClassifier:
 
 def types_of(nuclei: Nuclei, classifier: TumourClassifier | None) -> CellTypes:
     """Per row of `nuclei`. A marked cell is what its mark says."""
-    store, correction = nuclei.store, classifier.correction if classifier else None
+    store, correction = nuclei.store, correction_of(classifier)
     types = store.memo.latest("types", correction, lambda: CellTypes.of(store.columns, correction))
     if len(nuclei.drawn):
         types = types.joined(CellTypes.of(nuclei.drawn.columns, correction))

@@ -17,6 +17,7 @@ from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.plugin.state.workspace import Workspace
 from napari_radhical.preview.estimate import Estimator
 from napari_radhical.preview.frames import Frame, Previewer
+from napari_radhical.results.cell_types import correction_of
 
 _SETTLE_MS = 30
 _SMALLEST_SHOWN_SCREEN_PX = 1.5
@@ -168,7 +169,7 @@ class Live(QObject):
         if TYPE_COLUMNS[0] in columns and not state.entry.all_cells:
             score = state.score
             classifier = state.settings.classifier if score is None else score.classifier
-            types = CellTypes.of(columns, classifier.correction if classifier else None)
+            types = CellTypes.of(columns, correction_of(classifier))
             verdicts = np.where(types.is_tumour, np.uint8(AS_MEASURED), np.uint8(LEFT_OUT))
         return Scoring(
             marker, columns, grader, cutoffs, everything, "slide", slide.bounds, mpp, verdicts
