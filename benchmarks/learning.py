@@ -5,14 +5,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA, fields_of, report, rows_of
-from PIL import Image
+from common import DATA, report
 
-from napari_radhical import load_model, open_slide, score, segment
-from napari_radhical.corrections.edits import Corrections, Edit, anchors_of
+from napari_radhical import load_model, segment
 from napari_radhical.training.data.images import read_fields
 from napari_radhical.training.evaluation.metrics import agreement
 from napari_radhical.training.fine_tuning import fine_tune
+
 
 def fine_tuning():
     fields = read_fields([DATA / "he/tnbc"], "validation")

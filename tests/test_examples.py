@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 import napari_radhical
 from napari_radhical import Region
@@ -95,10 +96,15 @@ def test_the_docs_commands_run(radhical, tmp_path, monkeypatch, save_slide):
     for name in ("slide", "er", "pr", "ki67", "her2", "slides/a", "b101/er"):
         Path(name).parent.mkdir(exist_ok=True)
         shutil.copy(slide, f"{name}.svs")
+    centres = ndimage.center_of_mass(drawn.labels, drawn.labels, np.unique(drawn.labels)[1:])
+    points = [f"{x},{y},tumour" for y, x in centres]
     for name in ("a", "b", "c"):
         save_slide(Path(f"my_fields/images/{name}.tif"), drawn.rgb, 0.5)
         Path("my_fields/labels").mkdir(exist_ok=True)
         Image.fromarray(drawn.labels.astype(np.uint16)).save(f"my_fields/labels/{name}.png")
+        save_slide(Path(f"my_points/images/{name}.tif"), drawn.rgb, 0.5)
+        Path("my_points/cells").mkdir(exist_ok=True)
+        Path(f"my_points/cells/{name}.csv").write_text("\n".join(["x,y,type", *points]))
     Path("my_fields/manifest.csv").write_text(
         "id,patient,split\na,1,train\nb,2,train\nc,3,validation"
     )

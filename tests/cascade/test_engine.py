@@ -212,7 +212,8 @@ def test_an_image_smaller_than_the_halo_works(tissue, shape):
 
 def test_an_oblong_region_gives_the_untiled_nuclei(tissue, monkeypatch):
     region = Region.from_box(Box(250, 300, 550, 1000))
-    untiled = segment(tissue.as_slide()).within(region)
+    whole = segment(tissue.as_slide())
+    untiled = replace(whole, inputs=replace(whole.inputs, region=region))
     monkeypatch.setattr(jobs, "SMALL_TILE_UM", 96)
     assert (
         agreement(untiled.labels(), segment(tissue.as_slide(), region=region).labels()).pq > 0.999

@@ -23,9 +23,10 @@ class Annotator:
     def result(self):
         return self.gui.workspace.current.result
 
-    def score(self, path, marker):
+    def score(self, path, marker, all_cells=True):
         self.gui.open(path)
         self.gui.pick(self.gui.ihc.marker, marker)
+        self.gui.ihc.all_cells.setChecked(all_cells)
         self.gui.ihc.run_button.click()
         self.gui.settle()
         self.gui.show("correct")
@@ -214,7 +215,7 @@ def test_a_read_only_slide_folder_is_explained_and_the_work_is_kept(hand, gui, p
 
 
 def test_marks_make_a_classifier_and_reviews_a_model(hand, gui, path, tmp_path):
-    hand.score(path, "Ki67")
+    hand.score(path, "Ki67", all_cells=False)
     cells = hand.result.nuclei
     is_spindle = cells["length_um"] > 2 * cells["width_um"]
     for tool, rows in (("tumour", ~is_spindle), ("not_tumour", is_spindle)):

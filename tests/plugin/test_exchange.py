@@ -49,7 +49,7 @@ def test_another_plugins_layer_is_analysed_and_saved_by_the_writers(gui, drawn, 
     positive = state.scoring.assessment.stained.positive
     assert positive < drawn.stained.sum() * 0.8
     assert (tmp_path / "c.csv").read_text().count(",positive,") == positive
-    assert (tmp_path / "c.geojson").read_text().count('"name":"Positive"') == positive
+    assert (tmp_path / "c.geojson").read_text().count('"name":"Tumor: Positive"') == positive
     assert np.array_equal(tifffile.imread(tmp_path / "c.ome.tif"), state.result.labels())
 
 

@@ -81,6 +81,12 @@ def test_any_pixels_trace_to_valid_polygons_that_give_them_back(labels):
     assert np.array_equal(back, labels)
 
 
+def qupath_class(row):
+    if row["class"] != "other":
+        return f"Tumor: {row['class'].title()}"
+    return {"tumour": "Other", "immune": "Immune cells", "stroma": "Stroma"}[row["type"]]
+
+
 def test_the_export_is_what_qupath_imports(path, tmp_path):
     region = Region.from_outlines(
         [[(0, 0), (1300, 0), (1300, 640), (0, 640)]], [[(0, 0), (99, 0), (0, 99)]]
@@ -97,7 +103,7 @@ def test_the_export_is_what_qupath_imports(path, tmp_path):
         assert polygon.is_valid
         assert polygon.centroid.coords[0] == pytest.approx((row["x"], row["y"]), abs=0.2)
         assert polygon.area * 0.25 == pytest.approx(row["area_um2"], abs=0.3)
-        assert properties["classification"]["name"].lower() == row["class"]
+        assert properties["classification"]["name"] == qupath_class(row)
         assert len(properties["classification"]["color"]) == 3
         assert properties["measurements"]["Nucleus: DAB OD mean"] == pytest.approx(
             row["dab_od"], abs=1e-4
@@ -135,9 +141,7 @@ def test_exported_cells_come_back_to_be_scored_corrected_and_trained_on(path, tm
     back = open_result(tmp_path / "back/a")
     assert np.array_equal(back.labels() > 0, ours.labels() > 0)
     assert back.summary["counts"] == ours.summary["counts"]
-    assert {row["imported_class"].lower() == row["class"] for row in back.cells.to_pylist()} == {
-        True
-    }
+    assert all(row["imported_class"] == qupath_class(row) for row in back.cells.to_pylist())
 
     editor = Editor(back, lambda: Job.of(open_slide(path), Settings(model="ihc"), KI67))
     x, y = back.nuclei["x"][7], back.nuclei["y"][7]

@@ -66,7 +66,7 @@ def test_a_cancelled_rerun_keeps_the_earlier_result(path, tmp_path):
 
 
 def test_a_failing_tile_fails_the_run_with_its_own_cause(section, monkeypatch, tmp_path):
-    def disk_full(*arguments):
+    def disk_full(*arguments, **options):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(store.pq, "write_table", disk_full)
