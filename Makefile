@@ -19,7 +19,7 @@ test: .venv/installed system
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(SCREEN) $(BIN)/pytest $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(SCREEN) $(BIN)/pytest -n 2 $(ARGS)
 
 .venv/installed: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
