@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from napari_radhical import RadhicalError, open_result, open_slide, score, segment
 from napari_radhical.corrections.edits import Edit, anchors_of
@@ -70,7 +71,8 @@ def test_an_old_result_knows_its_slide_by_its_nuclei(camera_field, tmp_path, ana
     path = camera_field(tmp_path / "a.bmp", 0.5)
     as_format_2(folder := analyse(path, tmp_path, mpp=0.5).folder)
     assert open_result(folder).slide_path() == path
-    camera_field(path, 0.5, seed=3)
+    # Drawn nuclei all sit on one lattice, as those of two real fields never do.
+    Image.open(camera_field(path, 0.5, seed=3)).rotate(30, fillcolor="white").save(path)
     assert open_result(folder).slide_path() is None
 
 
