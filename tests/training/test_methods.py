@@ -231,3 +231,9 @@ def test_points_may_have_decimal_commas_unless_they_could_mark_thousands(tmp_pat
     path.write_text("x;y;class\n12,5;1,200;pos\n")
     with pytest.raises(RadhicalError, match="line 2"):
         read_points(path)
+
+
+def test_a_point_among_decimal_commas_is_not_guessed_at(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x;y\n10,5;20\n1.200;7")
+    with pytest.raises(RadhicalError, match="line 3"):
+        read_points(path)

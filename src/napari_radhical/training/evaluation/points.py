@@ -65,14 +65,17 @@ class MarkedCells(NamedTuple):
 
 
 def read_points(path: Path) -> MarkedCells:
-    points, classes = [], []
-    for row in read_rows(path, ("x", "y")):
+    points, classes, rows = [], [], read_rows(path, ("x", "y"))
+    has_decimal_commas = any(_DECIMAL_COMMA.search(r.cells[axis]) for r in rows for axis in "xy")
+    for row in rows:
         where, name = f"{path}, line {row.line}", row.cells.get("class", "")
         try:
             point = [float(_DECIMAL_COMMA.sub(".", row.cells[axis])) for axis in "xy"]
         except ValueError:
             point = [math.nan]
-        if row.is_too_long or not all(map(math.isfinite, point)):
+        # Beside decimal commas, a point may mark thousands.
+        is_ambiguous = has_decimal_commas and any("." in row.cells[axis] for axis in "xy")
+        if row.is_too_long or is_ambiguous or not all(map(math.isfinite, point)):
             raise RadhicalError(f"{where}: x and y must be pixels, written like 1234.5.")
         if name.lower() not in _SPELLINGS:
             raise RadhicalError(f"{where}: {name!r} is no class. Use positive, negative or other.")
