@@ -52,7 +52,7 @@ def _rounded_to_keep_sums(weight: Tensor) -> Tensor:
     return (floor + (ranks < (taps - floor).sum(2, keepdim=True).round())).view_as(weight)
 
 
-class _Layer:
+class IntegerLayer:
     """One quantised convolution, from bytes coded as `source` to bytes or floats as `target`."""
 
     def __init__(self, conv: Any, source: Coding, target: Coding | torch.dtype) -> None:
@@ -87,13 +87,13 @@ class IntegerNetwork:
         names = {module: name for name, module in network.named_modules()}
         coding = Coding(torch.full((3,), -CENTRE / SPREAD), torch.full((3,), 1 / SPREAD))
 
-        def chain(units: nn.Module, last: Coding | None = None) -> list[_Layer]:
+        def chain(units: nn.Module, last: Coding | None = None) -> list[IntegerLayer]:
             nonlocal coding
             layers, members = [], list(units.children())
             for unit in members:
                 source, high = coding, spans[names[unit]][1]
                 coding = last if last and unit is members[-1] else Coding.spanning(0 * high, high)
-                layers.append(_Layer(unit.conv, source, coding))
+                layers.append(IntegerLayer(unit.conv, source, coding))
             return layers
 
         # A skip connection and the upsampled features share a step, so their bytes can be added.
@@ -103,11 +103,17 @@ class IntegerNetwork:
             chain(encoder, skip)
             for encoder, skip in zip(network.encoders, [*skips, None], strict=True)
         ]
-        self._decoders: list[tuple[_Layer, list[_Layer]]] = []
+        self._decoders: list[tuple[IntegerLayer, list[IntegerLayer]]] = []
         for scale in reversed(range(len(sums))):
-            narrower, coding = _Layer(network.narrowers[scale], coding, sums[scale]), sums[scale]
+            narrower, coding = (
+                IntegerLayer(network.narrowers[scale], coding, sums[scale]),
+                sums[scale],
+            )
             self._decoders.append((narrower, chain(network.decoders[scale])))
-        self._head, self._channels = _Layer(network.head, coding, answers_dtype), network.channels
+        self._head, self._channels = (
+            IntegerLayer(network.head, coding, answers_dtype),
+            network.channels,
+        )
 
     def __call__(self, rgb: Tensor) -> Tensor:
         x, skips = rgb[None].permute(0, 3, 1, 2), []
@@ -127,7 +133,7 @@ class IntegerNetwork:
         return self._head(x).permute(0, 2, 3, 1).reshape(-1, self._channels)
 
 
-def _through(layers: Sequence[_Layer], x: Tensor) -> Tensor:
+def _through(layers: Sequence[IntegerLayer], x: Tensor) -> Tensor:
     for layer in layers:
         x = layer(x)
     return x

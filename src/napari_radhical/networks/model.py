@@ -65,11 +65,11 @@ def save_model(card: Card, networks: tuple[Network, ...], path: Path) -> None:
         k: v.cpu().float().contiguous() for k, v in nn.ModuleList(networks).state_dict().items()
     }
     with replacing(path) as scratch:
-        metadata = {"radhical": card.model_dump_json(), "sha256": _digest(weights)}
+        metadata = {"radhical": card.model_dump_json(), "sha256": weights_sha256(weights)}
         scratch.write_bytes(safetensors.torch.save(weights, metadata))
 
 
-def _digest(weights: dict[str, torch.Tensor]) -> str:
+def weights_sha256(weights: dict[str, torch.Tensor]) -> str:
     """safetensors has no checksum, and a model with a few bytes changed would still run."""
     return hashlib.sha256(
         b"".join(weights[n].numpy().tobytes() for n in sorted(weights))
@@ -112,7 +112,7 @@ def _load(file: ModelFile, device: torch.device, full_precision: bool) -> Model:
         networks = build_networks(card)
         together = nn.ModuleList(networks)
         weights = safetensors.torch.load_file(file.path)
-        if metadata.get("sha256", (digest := _digest(weights))) != digest:
+        if metadata.get("sha256", (digest := weights_sha256(weights))) != digest:
             raise ValueError("the weights have changed")
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ValueError("a weight is not a number")
