@@ -177,9 +177,7 @@ class Case(Checked):
         """
         marked = [i.result for _, i in self.images() if i.result is not None and i.result.examples]
         marked = [r for r in marked if r.provenance.type_model == marked[0].provenance.type_model]
-        keys = [
-            e.key for r in marked for e in r.corrections.active if e.mark and e.mark[0] == "tumour"
-        ]
+        keys = [key for result in marked for key in result.corrections.tumour_mark_keys]
         marks_sha256 = hashlib.sha256(repr(keys).encode()).hexdigest() if keys else None
         for slides in self.stains.values():
             used = slides.settings.classifier

@@ -105,6 +105,10 @@ class Corrections:
     def reviewed(self) -> list[Box]:
         return [edit.reviewed for edit in self.active if edit.reviewed]
 
+    @property
+    def tumour_mark_keys(self) -> list[str]:
+        return [edit.key for edit in self.active if edit.mark and edit.mark[0] == "tumour"]
+
     @cached_property
     def confirmed(self) -> set[str]:
         return {edit.confirmed for edit in self.active if edit.confirmed}

@@ -1,6 +1,7 @@
 """A slide's nuclei with their record, and all that follows from those two."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -210,10 +211,18 @@ class Analysis:
     @property
     def _confirmation(self) -> str:
         """It lapses when other nuclei are found, or when the model would type them differently."""
-        provenance, settings = self.provenance, self.inputs.settings
-        correction = correction_of(self.classifier)
-        source = provenance.model, provenance.type_model, settings.thresholds, self.mpp, correction
-        return hashlib.sha256(repr(source).encode()).hexdigest()
+        models, settings = (self.provenance.model, self.provenance.type_model), self.inputs.settings
+        given = correction_of(settings.classifier)
+        # The marks stand for what they taught, whose last digits can differ between machines.
+        source = (
+            [model and model.sha256 for model in models],
+            settings.thresholds and settings.thresholds.model_dump(exclude_defaults=True),
+            self.mpp,
+            self.corrections.tumour_mark_keys
+            or (settings.classifier and settings.classifier.case_marks_sha256)
+            or (given and (*given.weights, given.offset)),
+        )
+        return hashlib.sha256(json.dumps(source).encode()).hexdigest()
 
     def _counted_as_tumour(self, stains: Stains) -> tuple[Basis | None, NDArray[np.bool_] | None]:
         """Who sorts the cells, and which of them count; or twice None, if all do."""
