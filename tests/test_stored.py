@@ -35,6 +35,9 @@ def test_a_result_with_its_corrections(folder, expected):
     assert (len(result), result.labels().sum()) == (expected["cells"], expected["label_sum"])
     assert result.summary["percent_positive"] == expected["percent_positive"]
     assert (result.corrections.count, len(result.corrections.reviewed)) == (3, 1)
+    stored = json.loads((result.folder / "summary.json").read_text())
+    for name in ("basis", "provisional", "types"):
+        assert result.summary[name] == stored.get(name)
     assert result.slide_path() == folder / "field.jpg"
     table = (result.folder / "cells.csv").read_text().splitlines()
     saved = result.save(folder / "again")
@@ -47,7 +50,7 @@ def test_a_result_with_its_corrections(folder, expected):
 
 def test_a_case_is_still_current_and_gives_its_report(folder, expected):
     case = radhical.open_case(folder / "case")
-    assert not case.outdated()
+    assert (case.outdated(), case.unconfirmed()) == ([], [])
     stored = json.loads((folder / "case/report.json").read_text(encoding="utf-8"))
     decision = radhical.write_report(case, folder / "again").decision
     assert (decision.headline, decision.subtype) == (expected["headline"], stored["subtype"])
@@ -63,6 +66,16 @@ def test_a_model(folder, expected):
     found = radhical.segment(folder / "field.jpg", mpp=0.5, model=str(folder / "model.safetensors"))
     assert len(found) == pytest.approx(expected["model_cells"], abs=2)
     assert len(found) > 30
+
+
+@pytest.mark.parametrize(
+    "release", [f for f in RELEASES if (f / "types.safetensors").exists()], ids=lambda f: f.name
+)
+def test_a_type_model(release):
+    options = {"type_model": release / "types.safetensors", "full_precision": True}
+    typed = radhical.segment(release / "field.jpg", mpp=0.5, **options)
+    expected = json.loads((release / "expected.json").read_text())["type_probability"]
+    assert typed.types.probability.mean() == pytest.approx(expected, abs=0.002)
 
 
 def test_marks_and_their_classifier_give_the_scores_that_they_gave(tmp_path):

@@ -8,13 +8,16 @@ import tempfile
 from pathlib import Path
 from shutil import copytree, ignore_patterns
 
-import numpy as np
+import torch
 from PIL import Image
 
 import napari_radhical as radhical
+from napari_radhical.cell_types.card import Layer, TypeCard
 from napari_radhical.corrections.edits import Corrections, Drawn, Edit, anchors_of
 from napari_radhical.geometry import Box
 from napari_radhical.networks.card import DenseSpec, RefinerSpec
+from napari_radhical.networks.type_model import save_type_model
+from napari_radhical.networks.type_network import TypeNetwork
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.data.images import AnnotatedImage
 from napari_radhical.training.loop import train
@@ -35,19 +38,19 @@ with tempfile.TemporaryDirectory() as scratch:
         Edit(title="Add", drawn=(Drawn(runs=[(row, 22, 27) for row in range(4)]),)),
         Edit(title="Review", reviewed=Box(0, 0, 20, 20)),
     )
-    result = result.corrected(Corrections(edits)).save(folder / "results")
+    result = result.corrected(Corrections(edits))
+    classifier = result.marked(tumour=[3, 4], other=[5]).classifier
+    result = result.with_classifier(classifier).confirmed().save(folder / "results")
 
     case = radhical.Case(name="Stored", ish="negative", comment="Drawn by a program.")
     for marker in ("er", "her2"):
-        case.add(marker, slide, mpp=0.5, all_cells=True)
+        case.add(marker, slide, mpp=0.5, region=region if marker == "er" else None)
     case.stains["ki67"].override, case.stains["pr"].override = 30.0, 50.0
     radhical.score_case(case)
+    case.confirm()
     radhical.save_case(case, folder / "case")
     report = radhical.write_report(case, folder / "case")
 
-    classifier = radhical.TumourClassifier(
-        weights=np.linspace(-1, 1, 14).round(2).tolist(), bias=0.5
-    )
     classifier.save(folder / "classifier.json")
     radhical.ScoreSettings(cutoffs=radhical.Cutoffs(weak=0.15), classifier=classifier).save(
         folder / "preset.json"
@@ -65,12 +68,19 @@ with tempfile.TemporaryDirectory() as scratch:
     )
     found = radhical.segment(slide, mpp=0.5, model=str(model), full_precision=True)
 
+    torch.manual_seed(0)
+    layers = (Layer(4, 2, is_read=False), Layer(4, 2, is_read=True))
+    card = TypeCard(name="untrained", layers=layers, highs=((1.0,) * 4,) * 2)
+    save_type_model(card, TypeNetwork(layers), type_model := folder / "types.safetensors")
+    typed = radhical.segment(slide, mpp=0.5, type_model=type_model, full_precision=True)
+
     expected = {
         "cells": len(result),
         "label_sum": int(result.labels().sum()),
         "percent_positive": result.summary["percent_positive"],
         "headline": report.decision.headline,
         "model_cells": len(found),
+        "type_probability": round(float(typed.types.probability.mean()), 4),
     }
     (folder / "expected.json").write_text(json.dumps(expected, indent=2) + "\n")
     copytree(folder, target, ignore=ignore_patterns("report.html", "report.pdf"))
