@@ -80,10 +80,15 @@ def test_only_nuclear_stain_is_positive(data, folder, status):
     assert {score(path, "er", mpp=0.4661).summary["status"] for path in fields} == {status}
 
 
-def test_her2_never_errs_across_a_treatment_line(data):
+@pytest.mark.parametrize("all_cells", [True, False])
+def test_her2_never_errs_across_a_treatment_line(data, all_cells):
     for row in csv.DictReader((data / "her2/fields/manifest.csv").read_text().splitlines()):
         [image] = (data / "her2/fields/images").glob(f"{row['id']}.*")
-        call = score(image, "her2", mpp=float(row["mpp"])).summary["her2_score"]
+        summary = score(image, "her2", mpp=float(row["mpp"]), all_cells=all_cells).summary
+        call = summary["her2_score"]
+        if sum(summary["counts"].values()) < 30:  # Three cells would decide. The manual says so.
+            assert {"provisional", "low_cell_count"} <= set(summary["flags"]), row["id"]
+            continue
         assert (call == "3+") == (row["score"] == "3+"), row["id"]
         assert row["score"] != "2+" or call == "2+", row["id"]
 
