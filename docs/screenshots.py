@@ -73,7 +73,7 @@ def tumour():
     viewer.layers.clear()
     context.workspace.open(segment(BIOPSY).folder)
     panel("Cascade")
-    context.workspace.look_at(Box(5000, 6000, 13_000, 14_000))
+    context.workspace.look_at(Box(3500, 5000, 12_500, 15_000))
     shoot("tumour")
 
 
@@ -101,6 +101,7 @@ settle()
 cascade()
 with tempfile.TemporaryDirectory() as folder:
     correct_and_tune(folder)
+    tumour()
     ihc()
 case()
 viewer.close()
