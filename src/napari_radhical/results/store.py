@@ -6,8 +6,8 @@ Label images are drawn from the stored runs when asked for, so nothing slide-siz
 import json
 import shutil
 import threading
-from collections.abc import Collection, Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -138,8 +138,9 @@ class Store:
 
     @cached_property
     def columns(self) -> Columns:
-        table = self._read(self.folder / "cells.parquet")
-        return {name: to_numpy(table[name]) for name in table.column_names}
+        # One at a time, so that a million cells are never in memory twice.
+        with self._opened(self.folder / "cells.parquet") as file:
+            return {name: to_numpy(file.read([name])[name]) for name in file.schema_arrow.names}
 
     def is_whole(self) -> bool:
         """Whether all of its files can be read, and none of its tiles met damage on the slide."""
@@ -173,7 +174,8 @@ class Store:
     def masks(self, tile: int) -> RunLengthMasks:
         with self._lock:
             if (masks := self._masks.get(tile)) is None:
-                table = self._read(self.records[tile].path(self.folder), _RUN_COLUMNS)
+                with self._opened(self.records[tile].path(self.folder)) as file:
+                    table = file.read(_RUN_COLUMNS)
                 lists = [table[name].combine_chunks() for name in _RUN_COLUMNS]
                 owner = to_numpy(lists[0].value_parent_indices()).astype(np.int32)
                 masks = RunLengthMasks(owner, *(to_numpy(runs.flatten()) for runs in lists))
@@ -206,10 +208,11 @@ class Store:
         owner = np.repeat(np.arange(len(sides), dtype=np.int32), sides)
         return RunLengthMasks(owner, expand_ranges(top, sides), left[owner], (left + sides)[owner])
 
-    def _read(self, path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    @contextmanager
+    def _opened(self, path: Path) -> Iterator[pq.ParquetFile]:
         try:
             with open_for_arrow(path, "rb") as file:
-                return pq.ParquetFile(file).read(columns)
+                yield pq.ParquetFile(file)
         except (OSError, pa.ArrowException) as error:
             raise RadhicalError(
                 f"{path}: this part of the result is missing or damaged, or a later run "
