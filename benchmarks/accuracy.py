@@ -1,5 +1,7 @@
 """The bundled models, with default settings, against reference nuclei, cells and scores."""
 
+from itertools import product
+
 import numpy as np
 from common import DATA, report
 from PIL import Image
@@ -31,20 +33,25 @@ def at_20x(field):
 
 def ki67():
     for name in ("bcdata", "dcis", "deepliif", "tmarker"):
-        found = evaluate_folder(DATA / "ki67" / name, ScoreSettings(), KI67)
-        shown = (n for n in ("index_error", "positive_f1", "detection_f1") if n in found)
-        report(f"Ki67 {name}", ", ".join(f"{n} {found[n]:.3f}" for n in shown))
+        for every, cells in ((False, "tumour"), (True, "all")):
+            found = evaluate_folder(DATA / "ki67" / name, ScoreSettings(), KI67, all_cells=every)
+            shown = (n for n in ("index_error", "positive_f1", "detection_f1") if n in found)
+            report(f"Ki67 {name}, {cells} cells", ", ".join(f"{n} {found[n]:.3f}" for n in shown))
     scans = [score(path, "ki67").summary for path in sorted(DATA.glob("slides/OS-2-*"))]
     first, second = (summary["percent_positive"] for summary in scans)
     report("Ki67, one field on two scanners", f"{first:.1f}% and {second:.1f}%")
 
 
 def her2():
-    for name in ("fields", "cores"):
+    for name, every in product(("fields", "cores"), (False, True)):
         data = DataSet(DATA / "her2" / name)
-        calls = {e: score(data.slide(e, None), "her2").summary["her2_score"] for e in data.entries}
+        calls = {
+            e: score(data.slide(e, None), "her2", all_cells=every).summary["her2_score"]
+            for e in data.entries
+        }
         wrong = [f"{e.id} {e.score} as {call}" for e, call in calls.items() if call != e.score]
-        report(f"HER2 {name}", f"{len(calls) - len(wrong)} of {len(calls)}; {', '.join(wrong)}")
+        title = f"HER2 {name}, {'all' if every else 'tumour'} cells"
+        report(title, f"{len(calls) - len(wrong)} of {len(calls)}; {', '.join(wrong)}")
 
 
 def panel():

@@ -97,7 +97,7 @@ def ladder(folder):
             ]
             report(f"{name}, restained {marker.key}: pixel / object / centre", "; ".join(texts))
         for data in ("bcdata", "dcis", "tmarker"):
-            found = evaluate_folder(DATA / "ki67" / data, settings, KI67)
+            found = evaluate_folder(DATA / "ki67" / data, settings, KI67, all_cells=True)
             shown = (
                 n
                 for n in ("index_error", "detection_f1", "status_accuracy", "seconds")
@@ -105,7 +105,7 @@ def ladder(folder):
             )
             report(f"{name}, {data}", ", ".join(f"{n} {found[n]:.3f}" for n in shown))
         if model != unet:
-            found = evaluate_folder(DATA / "her2/fields", settings, HER2)
+            found = evaluate_folder(DATA / "her2/fields", settings, HER2, all_cells=True)
             report(
                 f"{name}, HER2 fields",
                 f"score {found['score_accuracy']:.3f}, status {found['status_accuracy']:.3f}",

@@ -69,9 +69,9 @@ def correct_and_tune(scratch):
     context.slide_saver.flush()
 
 
-def tumour():
+def tumour(scratch):
     viewer.layers.clear()
-    context.workspace.open(segment(BIOPSY).folder)
+    context.workspace.open(segment(BIOPSY, Path(scratch) / "types").folder)
     panel("Cascade")
     context.workspace.look_at(Box(3500, 5000, 12_500, 15_000))
     shoot("tumour")
@@ -101,7 +101,7 @@ settle()
 cascade()
 with tempfile.TemporaryDirectory() as folder:
     correct_and_tune(folder)
-    tumour()
+    tumour(folder)
     ihc()
 case()
 viewer.close()
