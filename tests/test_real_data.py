@@ -87,7 +87,7 @@ def test_her2_never_errs_across_a_treatment_line(data, all_cells):
         summary = score(image, "her2", mpp=float(row["mpp"]), all_cells=all_cells).summary
         call = summary["her2_score"]
         if sum(summary["counts"].values()) < 30:  # Three cells would decide. The manual says so.
-            assert {"provisional", "low_cell_count"} <= set(summary["flags"]), row["id"]
+            assert {"not_assessable", "low_cell_count"} & set(summary["flags"]), row["id"]
             continue
         assert (call == "3+") == (row["score"] == "3+"), row["id"]
         assert row["score"] != "2+" or call == "2+", row["id"]

@@ -171,7 +171,7 @@ SAVERS = {
 @pytest.fixture(scope="module")
 def field(data):
     rgb = np.asarray(Image.open(data / "panel/ki67/ki67_01.jpg"))[:, :900]
-    return rgb, score(Slide.from_array(rgb, 0.4661), "ki67").summary
+    return rgb, score(Slide.from_array(rgb, 0.4661), "ki67", all_cells=True).summary
 
 
 @pytest.mark.parametrize("name", SAVERS)
@@ -179,7 +179,7 @@ def test_a_real_field_scores_the_same_however_it_is_saved(tmp_path, field, name)
     (rgb, plain), path = field, tmp_path / name
     path.parent.mkdir(exist_ok=True)
     SAVERS[name](path, rgb)
-    result = score(path, "ki67", path.parent, mpp=0.4661)
+    result = score(path, "ki67", path.parent, mpp=0.4661, all_cells=True)
     result.export("geojson")
     size = result.summary["slide"]["width"], result.summary["slide"]["height"]
     assert size == ((1160, 1264) if name.startswith("margins") else (900, 1024))
