@@ -206,6 +206,16 @@ def test_every_file_that_is_dropped_arrives(gui, files, tmp_path):
     assert "b.geojson" in gui.cascade.message.text()
 
 
+def test_a_bad_file_is_still_named_when_the_next_one_arrives_after_it(gui, files, tmp_path):
+    gui.open(next(iter(files)))
+    (tmp_path / "bad.geojson").write_text("not JSON")
+    (tmp_path / "good.geojson").write_text(Region((shapely.box(0, 0, 100, 100),)).geojson)
+    for name in ("bad", "good"):
+        gui.viewer.open(tmp_path / f"{name}.geojson", plugin=PLUGIN)
+        gui.settle()
+    assert "bad.geojson" in gui.cascade.message.text()
+
+
 def test_a_lone_slide_keeps_its_latest_run_and_its_outlines_wherever_it_goes(gui, files, tmp_path):
     def score_as_er(path):
         state = gui.open(path)

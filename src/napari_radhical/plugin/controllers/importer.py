@@ -1,5 +1,6 @@
 """Another program's regions and detections, brought onto the current slide."""
 
+import time
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from napari_radhical.slides.regions import Region
 from napari_radhical.slides.slide import Slide
 
 Imported = tuple[Region, Result | None]
+# napari hands dropped files over one by one, so one can be finished before the next arrives.
+_TOGETHER_S = 3
 
 
 class Importer:
@@ -35,6 +38,7 @@ class Importer:
         self._workspace, self._regions, self._live = workspace, regions, live
         self._segmenter, self._scorer = segmenter, scorer
         self._told: list[str] = []  # about each of the files that were given together
+        self._told_at = 0.0
         self.background = Background()
         self.background.failed.connect(self._tell)
 
@@ -42,7 +46,7 @@ class Importer:
         """Classes other than tumour are excluded: the same regions serve any later score."""
         if (state := self._workspace.current) is None:
             raise RadhicalError(f"{paths[0]}: open its slide first.")
-        if not self.background.busy:
+        if not self.background.busy and time.monotonic() - self._told_at > _TOGETHER_S:
             self._told.clear()
         for path in paths:
             self.background.enqueue(
@@ -63,6 +67,7 @@ class Importer:
 
     def _tell(self, text: str) -> None:
         self._told.append(text)
+        self._told_at = time.monotonic()
         self._workspace.say("\n".join(self._told))
 
 
