@@ -30,13 +30,13 @@ def save_checkpoint(
         scratch.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def restore_checkpoint(path: Path, run: str, networks: nn.Module, optimiser: Optimizer) -> int:
-    """Load any checkpoint into the networks and the optimiser, and return its step, or else 0.
+def checkpoint_step(path: Path, run: str) -> int | None:
+    """The steps that a checkpoint has taken, or None if there is no checkpoint.
 
     `run` describes the recipe and the data. A checkpoint of another run is refused.
     """
     if not path.exists():
-        return 0
+        return None
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -47,6 +47,13 @@ def restore_checkpoint(path: Path, run: str, networks: nn.Module, optimiser: Opt
             f"{path}: this checkpoint is of a run with other data or settings. "
             "Repeat those to continue it, or choose another output."
         )
+    return int(metadata["step"])
+
+
+def restore_checkpoint(path: Path, run: str, networks: nn.Module, optimiser: Optimizer) -> int:
+    """Load any checkpoint into the networks and the optimiser, and return its step, or else 0."""
+    if (step := checkpoint_step(path, run)) is None:
+        return 0
     groups: defaultdict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, value in safetensors.torch.load_file(path).items():
         group, name = key.split("/")
@@ -58,4 +65,4 @@ def restore_checkpoint(path: Path, run: str, networks: nn.Module, optimiser: Opt
         # The fused optimiser pairs elements by address, so layouts must match.
         for name in values.keys() - {"step"}:
             values[name] = parameter.detach().clone().copy_(values[name])
-    return int(metadata["step"])
+    return step

@@ -11,7 +11,6 @@ import safetensors
 import safetensors.torch
 import torch
 
-from napari_radhical.errors import RadhicalError
 from napari_radhical.files import replacing
 from napari_radhical.networks.type_network import TypeNetwork
 from napari_radhical.training.cell_types.batches import (
@@ -23,6 +22,7 @@ from napari_radhical.training.cell_types.batches import (
 )
 from napari_radhical.training.cell_types.muon import Muon
 from napari_radhical.training.cell_types.teacher import Teacher
+from napari_radhical.training.checkpoints import checkpoint_step
 
 Progress = Callable[[int, float], None]  # the steps taken, and the last one's loss
 _WARM_UP_SHARE, _WEIGHT_DECAY = 0.04, 0.05
@@ -100,17 +100,7 @@ def save_weights(network: torch.nn.Module, path: Path, metadata: dict[str, str])
 
 def _restore(checkpoint: Path, run: str, network: torch.nn.Module) -> int:
     """The steps already taken. The optimiser's averages are not kept: they are soon learnt anew."""
-    if not checkpoint.exists():
+    if (step := checkpoint_step(checkpoint, run)) is None:
         return 0
-    try:
-        with safetensors.safe_open(checkpoint, "pt") as file:
-            metadata = file.metadata() or {}
-    except safetensors.SafetensorError as error:
-        raise RadhicalError(f"{checkpoint}: it is damaged. Delete it to restart.") from error
-    if metadata.get("run") != run:
-        raise RadhicalError(
-            f"{checkpoint}: this checkpoint is of a run with other data or settings. "
-            "Repeat those to continue it, or choose another output."
-        )
     network.load_state_dict(safetensors.torch.load_file(checkpoint))
-    return int(metadata["step"])
+    return step
