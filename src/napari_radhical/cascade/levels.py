@@ -17,7 +17,7 @@ from napari_radhical.slides.slide import Slide
 
 # A slide within this factor of a level's scale, or of a power of 2 times it, is not interpolated to
 # match. Models are trained on a wider range of scales than that.
-SNAP_FACTOR = 1.12
+_SNAP_FACTOR = 1.12
 # A level that would enlarge the scan by more than this has no new detail to see.
 _LARGEST_ENLARGEMENT = 1.45
 # Levels this fine or finer are reduced from the full-resolution image. In a file's own 1 µm level,
@@ -58,9 +58,7 @@ class Cascade:
     @classmethod
     def of(cls, slide: Slide, model: Model) -> "Cascade":
         mpp, specs = slide.analysable_mpp(), model.card.levels
-        exact = specs[-1].mpp / mpp
-        snapped = 2.0 ** round(math.log2(exact))
-        finest = snapped if 1 / SNAP_FACTOR < snapped / exact < SNAP_FACTOR else exact
+        finest = snapped_downsample(specs[-1].mpp / mpp)
         levels = []
         for spec, network in zip(specs, model.networks, strict=False):
             # No coarser level can stand in for a LadderNet.
@@ -114,3 +112,9 @@ class Cascade:
     def on_slide(self, tile: Box) -> Box:
         """A box of the coarsest level in level-0 pixels."""
         return tile.scaled(self.levels[0].downsample).clipped(self.slide.bounds)
+
+
+def snapped_downsample(exact: float) -> float:
+    """The nearest power of two if that is close enough, since it needs no resampling."""
+    snapped = 2.0 ** round(math.log2(exact))
+    return snapped if 1 / _SNAP_FACTOR < snapped / exact < _SNAP_FACTOR else exact

@@ -1,6 +1,5 @@
 """The types of a slide's nuclei. Each one's depends only on its outline and the tissue nearby."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_radhical.cascade.covering import cover
-from napari_radhical.cascade.levels import SNAP_FACTOR
+from napari_radhical.cascade.levels import snapped_downsample
 from napari_radhical.cell_types.names import FEATURE_COLUMNS, PROBABILITY_COLUMNS
 from napari_radhical.cells.masks import Columns, RunLengthMasks
 from napari_radhical.geometry import Box
@@ -37,9 +36,7 @@ class TypeMeasurer:
     @classmethod
     def of(cls, slide: Slide, model: TypeModel) -> "TypeMeasurer":
         # The very image of the cascade's 1 µm level, whose chunks are decoded already.
-        exact = TRUNK_MPP / slide.analysable_mpp()
-        snapped = 2.0 ** round(math.log2(exact))
-        step = snapped if 1 / SNAP_FACTOR < snapped / exact < SNAP_FACTOR else exact
+        step = snapped_downsample(TRUNK_MPP / slide.analysable_mpp())
         return cls(model, BalancedImage.of(slide.unreduced.at(step), slide, GLASS_GREY), step)
 
     def __call__(self, outlines: RunLengthMasks, columns: Columns) -> Columns:
