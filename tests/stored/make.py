@@ -83,7 +83,7 @@ with tempfile.TemporaryDirectory() as scratch:
         "type_probability": round(float(typed.types.probability.mean()), 4),
     }
     (folder / "expected.json").write_text(json.dumps(expected, indent=2) + "\n")
-    copytree(folder, target, ignore=ignore_patterns("report.html", "report.pdf"))
+    copytree(folder, target, ignore=ignore_patterns("report.html", "report.pdf", ".lock"))
 
 for path in (*target.rglob("*.json"), *target.rglob(".slide")):
     path.write_text(path.read_text().replace(folder.as_posix(), "/moved"))
