@@ -24,7 +24,7 @@ from napari_radhical.measuring.nuclei import Sampler, measure_nuclei
 from napari_radhical.networks.model import model_for
 from napari_radhical.networks.type_model import load_type_model
 from napari_radhical.pipeline.detections import Detections
-from napari_radhical.results.record import ModelRecord
+from napari_radhical.results.record import ModelRecord, Provenance
 from napari_radhical.results.store import Store, TileRecord, write_tile
 from napari_radhical.settings import Settings, Thresholds
 from napari_radhical.slides.images import short_lived_chunks
@@ -93,6 +93,17 @@ class Job:
     @property
     def type_model(self) -> ModelRecord | None:
         return self.typist.record if self.typist else None
+
+    @property
+    def measuring_models(self) -> dict[str, ModelRecord | None]:
+        """Those that look at the nuclei once they are found, under their names in `Provenance`."""
+        return {"type_model": self.type_model}
+
+    def can_extend(self, earlier: Provenance) -> bool:
+        """Whether its tiles may join those of an earlier run. Two models' work is never mixed."""
+        return earlier.model.sha256 == self.cascade.model.sha256 and all(
+            getattr(earlier, name) == record for name, record in self.measuring_models.items()
+        )
 
     def columns(self, masks: RunLengthMasks) -> Columns:
         columns = masks.measure(self.cascade.slide.analysable_mpp())
