@@ -12,12 +12,12 @@ from scipy.special import softmax
 
 from napari_radhical import RadhicalError, ScoreSettings, Slide
 from napari_radhical.cell_types.adaptation import TypeCorrection, fit_correction
-from napari_radhical.cell_types.card import read_type_card, type_model_path
 from napari_radhical.cell_types.names import FEATURE_COLUMNS, PROBABILITY_COLUMNS
 from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.measuring.cell_types import TypeMeasurer
-from napari_radhical.networks.type_model import load_type_model
-from napari_radhical.networks.type_network import SHAPE_COLUMNS, Nuclei
+from napari_radhical.networks.point_card import point_model_path, read_point_card
+from napari_radhical.networks.point_model import load_type_model
+from napari_radhical.networks.point_network import SHAPE_COLUMNS, Points
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.cell_types import optimising
 from napari_radhical.training.cell_types.fields import Source, read_typed_fields
@@ -58,8 +58,8 @@ def test_slides_get_the_answers_that_training_saw(section):
     rgb = torch.from_numpy(measurer.image.read(measurer.image.bounds)).permute(2, 0, 1)[None]
     y_um, x_um = (torch.from_numpy(found[axis] * 0.5) for axis in "yx")
     shapes = torch.from_numpy(table(found, SHAPE_COLUMNS)).float()
-    nuclei = Nuclei(torch.zeros(len(shapes), dtype=torch.long), y_um, x_um, shapes)
-    padded = model.network(rgb.float(), nuclei).softmax(1).numpy()
+    nuclei = Points(torch.zeros(len(shapes), dtype=torch.long), y_um, x_um, shapes)
+    padded = model.network.head.to_logits(model.network(rgb.float(), nuclei)).softmax(1).numpy()
     is_inner = ((y_um > 64) & (y_um < 550) & (x_um > 64) & (x_um < 1030)).numpy()
     in_floats = table(found, PROBABILITY_COLUMNS)
     assert np.abs(padded - in_floats)[is_inner].mean() < 0.004
@@ -82,12 +82,12 @@ def test_stain_does_not_make_a_cell_tumour():
 
 
 def test_a_damaged_or_foreign_model_is_refused(tmp_path):
-    content = bytearray(type_model_path("types").read_bytes())
+    content = bytearray(point_model_path("types").read_bytes())
     content[-5] ^= 1
     (tmp_path / "flipped.safetensors").write_bytes(content)
     for path in (
         tmp_path / "flipped.safetensors",
-        type_model_path("types").parents[1] / "he.safetensors",
+        point_model_path("types").parents[1] / "he.safetensors",
     ):
         with pytest.raises(RadhicalError, match="not a model of cell types"):
             load_type_model(path)
@@ -97,8 +97,9 @@ def test_a_damaged_or_foreign_model_is_refused(tmp_path):
 
 def test_the_card_and_corrections_need_no_torch():
     code = (
-        "import sys, napari_radhical.cell_types.adaptation, napari_radhical.cell_types.card as c;"
-        "print(c.read_type_card()[1], 'torch' in sys.modules)"
+        "import sys, napari_radhical.cell_types.adaptation;"
+        "import napari_radhical.networks.point_card as c;"
+        "print(c.read_point_card('types')[1], 'torch' in sys.modules)"
     )
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert printed.split() == [load_type_model().sha256, "False"]
@@ -129,7 +130,7 @@ def test_training_on_marked_points_changes_the_types(marked_folder, tmp_path):
     )
     assert before["immune"] < 0.3
     assert after["immune"] > 0.8
-    card, _ = read_type_card(out)
+    card, _ = read_point_card(out)
     assert (card.name, card.training["from"]["sha256"]) == ("mine", start.sha256)
 
 

@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 
 import napari_radhical as radhical
-from napari_radhical.cell_types.card import Layer, TypeCard
 from napari_radhical.corrections.edits import Corrections, Drawn, Edit, anchors_of
 from napari_radhical.geometry import Box
 from napari_radhical.networks.card import DenseSpec, RefinerSpec
-from napari_radhical.networks.type_model import save_type_model
-from napari_radhical.networks.type_network import TypeNetwork
+from napari_radhical.networks.point_card import Layer, PointCard
+from napari_radhical.networks.point_model import save_point_model
+from napari_radhical.networks.point_network import PointNetwork
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training.data.images import AnnotatedImage
 from napari_radhical.training.loop import train
@@ -70,8 +70,8 @@ with tempfile.TemporaryDirectory() as scratch:
 
     torch.manual_seed(0)
     layers = (Layer(4, 2, is_read=False), Layer(4, 2, is_read=True))
-    card = TypeCard(name="untrained", layers=layers, highs=((1.0,) * 4,) * 2)
-    save_type_model(card, TypeNetwork(layers), type_model := folder / "types.safetensors")
+    card = PointCard(name="untrained", layers=layers, highs=((1.0,) * 4,) * 2)
+    save_point_model(card, PointNetwork(layers), type_model := folder / "types.safetensors")
     typed = radhical.segment(slide, mpp=0.5, type_model=type_model, full_precision=True)
 
     expected = {

@@ -51,7 +51,7 @@ Scheduler = Annotated[
 ]
 Export = Annotated[str, typer.Option(help="More files to write: labels, geojson, parquet.")]
 Model = Annotated[str, declared(Settings, "model")]
-TypeModel = Annotated[str | None, declared(Settings, "type_model", show_default="types")]
+PointModel = Annotated[str | None, declared(Settings, "type_model", show_default="types")]
 PresetName = Annotated[Preset, declared(Settings, "preset")]
 Naive = Annotated[bool, declared(Settings, "naive", "--naive")]
 FullPrecision = Annotated[bool, declared(Settings, "full_precision", "--full-precision")]

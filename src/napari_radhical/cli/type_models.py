@@ -5,10 +5,10 @@ from pathlib import Path
 
 import typer
 
-from napari_radhical.cell_types.card import read_type_card
 from napari_radhical.cli.progress import progress_bar
 from napari_radhical.errors import RadhicalError
-from napari_radhical.networks.type_model import load_type_model
+from napari_radhical.networks.point_card import read_point_card
+from napari_radhical.networks.point_model import load_type_model
 from napari_radhical.text import printable
 from napari_radhical.training.cell_types.fields import Source
 from napari_radhical.training.cell_types.training import train_type_model
@@ -23,7 +23,7 @@ def is_for_types(folders: list[Path], start: str | None) -> bool:
     """Whether the model to go on from is one of cell types, or the folders mark only points."""
     with suppress(RadhicalError):
         if start:
-            return bool(read_type_card(start))
+            return bool(read_point_card(start))
         return all(
             (f / "cells").is_dir() and not (d.masks or d.class_masks)
             for f, d in zip(folders, map(DataSet, folders), strict=True)

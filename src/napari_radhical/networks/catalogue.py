@@ -8,10 +8,10 @@ from pathlib import Path
 
 import safetensors
 
-from napari_radhical.cell_types.card import read_type_card, type_model_path
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.card import FORMAT_VERSION, Card
+from napari_radhical.networks.point_card import point_model_path, read_point_card
 from napari_radhical.settings import Settings
 
 WEIGHTS_DIR = Path(__file__).parent / "weights"
@@ -52,13 +52,13 @@ def model_file_for(settings: Settings, marker: Marker | None = None) -> ModelFil
 
 
 def type_model_sha256(name_or_path: str) -> str:
-    status = (path := type_model_path(name_or_path)).stat()
+    status = (path := point_model_path(name_or_path)).stat()
     return _type_model_sha256(path.absolute(), (status.st_mtime_ns, status.st_size))
 
 
 @lru_cache(maxsize=8)
 def _type_model_sha256(path: Path, file_version: tuple[int, int]) -> str:
-    return read_type_card(path)[1]
+    return read_point_card(path)[1]
 
 
 def damaged_model(path: Path) -> RadhicalError:

@@ -7,7 +7,7 @@ from typing import Any
 from napari_radhical.clinical.markers import Marker, as_marker
 from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.networks.model import model_for
-from napari_radhical.networks.type_model import load_type_model
+from napari_radhical.networks.point_model import load_type_model
 from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.pipeline.control import Control, split_devices, with_client
 from napari_radhical.pipeline.detections import Detections

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import torch
 
 from napari_radhical import __version__
-from napari_radhical.cell_types.card import bundled_type_models
 from napari_radhical.clinical.markers import as_marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.networks.catalogue import bundled_models
+from napari_radhical.networks.point_card import bundled_type_models
 from napari_radhical.pipeline.control import Control, Progress
 from napari_radhical.pipeline.execution import tile_graph
 from napari_radhical.pipeline.jobs import Job

@@ -22,7 +22,7 @@ from napari_radhical.measuring.classes import class_membranes, class_nuclei
 from napari_radhical.measuring.membranes import MembraneMeasurer
 from napari_radhical.measuring.nuclei import Sampler, measure_nuclei
 from napari_radhical.networks.model import model_for
-from napari_radhical.networks.type_model import load_type_model
+from napari_radhical.networks.point_model import load_type_model
 from napari_radhical.pipeline.detections import Detections
 from napari_radhical.results.record import ModelRecord, Provenance
 from napari_radhical.results.store import Store, TileRecord, write_tile

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from enum import IntEnum
 
-from napari_radhical.cell_types.card import bundled_type_models
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.catalogue import bundled_models, model_file_for, type_model_sha256
+from napari_radhical.networks.point_card import bundled_type_models
 from napari_radhical.results.analysis import Analysis
 from napari_radhical.results.recognition import shows_nuclei_of
 from napari_radhical.results.record import Inputs

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from napari_radhical.cell_types.names import TUMOUR
-from napari_radhical.networks.type_network import GLASS_GREY, Nuclei
+from napari_radhical.networks.point_network import Points
 from napari_radhical.training.augmentation.appearance import compress, photograph, vary_he
 from napari_radhical.training.augmentation.restaining import (
     NUCLEAR,
@@ -28,6 +28,7 @@ from napari_radhical.training.data.randomness import chance, smooth_noise, somet
 # work, and its blur and grain come out twice as wide.
 _ZOOM = (0.78 * CROP_MPP / FIELD_MPP, 1.25 * CROP_MPP / FIELD_MPP)
 _RESTAINED_SHARE = {"he": 0.68, "ihc": 0.3}
+GLASS_GREY = 240
 _STAINING_IDS = 2048  # Nuclei whose ids differ by this share a stain, which keeps tables small.
 _FEWEST_PIXELS = 10
 _SIZE_JITTER, _MOST_SWELLING = 0.08, 0.2
@@ -39,7 +40,7 @@ _SMALL_TUMOUR_SCALE = 0.75
 
 class Batch(NamedTuple):
     rgb: Tensor  # (crops, 3, rows, columns), from 0 to 255
-    nuclei: Nuclei
+    nuclei: Points
     targets: Tensor  # as in `TypedField`
     weights: Tensor
 
@@ -96,7 +97,7 @@ class BatchSource:
         nuclei = nuclei._replace(shapes=_stretched(nuclei.shapes, swelling[:, None].expand(-1, 2)))
         rgb = avg_pool2d(_picture(od, crops), self._pooling)
         is_known = self._weights[ids] > 0
-        nuclei, ids = Nuclei(*(values[is_known] for values in nuclei)), ids[is_known]
+        nuclei, ids = Points(*(values[is_known] for values in nuclei)), ids[is_known]
         return Batch(rgb, nuclei, self._targets[ids], self._weights[ids])
 
 
@@ -180,7 +181,7 @@ def _picture(od: Tensor, crops: Crops) -> Tensor:
     return (rgb * gain).clamp_(max=255)
 
 
-def _nuclei_of(crops: Crops) -> tuple[Nuclei, Tensor]:
+def _nuclei_of(crops: Crops) -> tuple[Points, Tensor]:
     """Measured as they lie in the crops, and their rows among the targets."""
     image, _, y, x = ((crops.distance_um < 0) & crops.known).nonzero(as_tuple=True)
     keys, owner, counts = torch.unique(
@@ -196,9 +197,9 @@ def _nuclei_of(crops: Crops) -> tuple[Nuclei, Tensor]:
     middle, half_gap = (xx + yy) / 2 + FIELD_MPP**2 / 12, ((xx - yy) / 2).hypot(xy)
     length, width = (4 * (middle + sign * half_gap).sqrt() for sign in (1, -1))
     shapes = torch.stack([counts * FIELD_MPP**2, length, width], 1).float()
-    nuclei = Nuclei(keys // crops.id_count, mean_y.float(), mean_x.float(), shapes)
+    nuclei = Points(keys // crops.id_count, mean_y.float(), mean_x.float(), shapes)
     is_whole = counts >= _FEWEST_PIXELS
-    return Nuclei(*(v[is_whole] for v in nuclei)), keys[is_whole] % crops.id_count - 1
+    return Points(*(v[is_whole] for v in nuclei)), keys[is_whole] % crops.id_count - 1
 
 
 def varied(batch: Batch, mpp: float) -> Batch:
@@ -221,7 +222,7 @@ def varied(batch: Batch, mpp: float) -> Batch:
     scales = (torch.randn(len(rgb), 1)[image] + torch.randn(len(image), 2)).mul(_SIZE_JITTER).exp()
     shapes = _stretched(shapes, scales)
     y_um, x_um = (at + 0.4 * torch.randn_like(at) for at in (y_um, x_um))
-    return batch._replace(rgb=rgb, nuclei=Nuclei(image, y_um, x_um, shapes))
+    return batch._replace(rgb=rgb, nuclei=Points(image, y_um, x_um, shapes))
 
 
 def spliced(batch: Batch, mpp: float) -> Batch:
@@ -240,7 +241,7 @@ def spliced(batch: Batch, mpp: float) -> Batch:
     stays, moves = height[nuclei.image, 0, y, x] < -1, height[next_image, 0, y, x] > 1
     rows = torch.cat([stays.nonzero(), moves.nonzero()]).flatten()
     image = torch.cat([nuclei.image[stays], next_image[moves]])
-    nuclei = Nuclei(image, *(values[rows] for values in nuclei[1:]))
+    nuclei = Points(image, *(values[rows] for values in nuclei[1:]))
     return Batch(rgb, nuclei, batch.targets[rows], batch.weights[rows])
 
 

@@ -10,19 +10,19 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.networks.dense import ConvUnit
-from napari_radhical.networks.type_network import TypeNetwork
+from napari_radhical.networks.point_network import PointNetwork
 from napari_radhical.training.cell_types.batches import Batch
 
 _HEADROOM = 1.1
 _FEWEST_OF_A_TYPE = 100
 
 
-def _units(network: TypeNetwork) -> list[ConvUnit]:
+def _units(network: PointNetwork) -> list[ConvUnit]:
     return [unit for unit in network.trunk if isinstance(unit, ConvUnit)]
 
 
 @torch.no_grad()
-def add_batch_norms(network: TypeNetwork, batch: Batch | None = None) -> None:
+def add_batch_norms(network: PointNetwork, batch: Batch | None = None) -> None:
     """Given a batch, each starts by undoing itself, which keeps what a trained network knows."""
 
     def undo(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
@@ -40,7 +40,7 @@ def add_batch_norms(network: TypeNetwork, batch: Batch | None = None) -> None:
             hook.remove()
 
 
-def fold_batch_norms(network: TypeNetwork) -> None:
+def fold_batch_norms(network: PointNetwork) -> None:
     for unit in _units(network):
         assert isinstance(unit.norm, nn.BatchNorm2d)
         unit.conv, unit.norm = fuse_conv_bn_eval(unit.conv.eval(), unit.norm.eval()), nn.Identity()
@@ -48,7 +48,7 @@ def fold_batch_norms(network: TypeNetwork) -> None:
 
 @torch.no_grad()
 def activation_highs(
-    network: TypeNetwork, batches: Sequence[Batch]
+    network: PointNetwork, batches: Sequence[Batch]
 ) -> tuple[tuple[float, ...], ...]:
     """Per layer and channel, the largest value that 8-bit arithmetic has to hold."""
     seen: list[list[Tensor]] = [[] for _ in network.layers]
@@ -70,10 +70,12 @@ def activation_highs(
     return tuple(tuple(span.round(decimals=3).tolist()) for span in spans)
 
 
-def calibrate(network: TypeNetwork, batches: Sequence[Batch]) -> None:
+def calibrate(network: PointNetwork, batches: Sequence[Batch]) -> None:
     """Fit a temperature and each type's offset to marked nuclei, if there are enough of each."""
     with torch.no_grad():
-        logits = torch.cat([network(batch.rgb, batch.nuclei) for batch in batches])
+        logits = network.head.to_logits(
+            torch.cat([network(batch.rgb, batch.nuclei) for batch in batches])
+        )
     targets = torch.cat([batch.targets for batch in batches])
     weights = (targets.sum(1) == 1).float()
     if (weights @ targets).min() < _FEWEST_OF_A_TYPE:

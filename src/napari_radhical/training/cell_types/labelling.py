@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from napari_radhical.geometry import Box
-from napari_radhical.networks.type_network import GLASS_GREY, SHAPE_COLUMNS, Nuclei
+from napari_radhical.networks.point_network import SHAPE_COLUMNS, Points
 from napari_radhical.slides.balancing import BalancedImage
+from napari_radhical.training.cell_types.batches import GLASS_GREY
 from napari_radhical.training.cell_types.fields import FIELD_MPP, TypedField
 from napari_radhical.training.cell_types.teacher import Teacher
 
@@ -36,8 +37,10 @@ def teacher_probabilities(teacher: Teacher, typed: TypedField) -> Tensor:
         for pixels, at in ((rgb, places), (rgb.flip(1, 2), turned)):
             first_image = torch.zeros(len(members), dtype=torch.long)
             y_um, x_um = at * FIELD_MPP
-            nuclei = Nuclei(first_image, y_um, x_um, torch.from_numpy(shapes[members]))
-            probabilities[members] += teacher(pixels[None], nuclei).softmax(1) / 2
+            nuclei = Points(first_image, y_um, x_um, torch.from_numpy(shapes[members]))
+            probabilities[members] += (
+                teacher.head.to_logits(teacher(pixels[None], nuclei)).softmax(1) / 2
+            )
     return probabilities
 
 

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 
 from napari_radhical.files import replacing
-from napari_radhical.networks.type_network import TypeNetwork
+from napari_radhical.networks.point_network import PointNetwork
 from napari_radhical.training.cell_types.batches import (
     Batch,
     BatchSource,
@@ -45,7 +45,7 @@ class Schedule:
 
 
 def optimise(
-    network: Teacher | TypeNetwork,
+    network: Teacher | PointNetwork,
     source: BatchSource,
     schedule: Schedule,
     checkpoint: Path,
@@ -57,7 +57,7 @@ def optimise(
     for name, parameter in network.named_parameters():
         if name.startswith("head."):
             head.append(parameter)
-        elif isinstance(network, TypeNetwork) and parameter.ndim == 4:
+        elif isinstance(network, PointNetwork) and parameter.ndim == 4:
             kernels.append(parameter)
         else:
             trunk.append(parameter)
@@ -76,11 +76,11 @@ def optimise(
         else:
             batch = choices.choice(kept)
         batch = varied(batch, network.mpp)
-        if isinstance(network, TypeNetwork):
+        if isinstance(network, PointNetwork):
             batch = spliced(batch, network.mpp)
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * schedule.share_of_rate(step)
-        loss = type_loss(network(batch.rgb, batch.nuclei), batch)
+        loss = type_loss(network.head.to_logits(network(batch.rgb, batch.nuclei)), batch)
         network.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)

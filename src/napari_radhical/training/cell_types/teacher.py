@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from napari_radhical.errors import RadhicalError
-from napari_radhical.networks.type_network import Head, Nuclei, darkness, interpolated
+from napari_radhical.networks.point_network import TASKS, Head, Points, darkness, interpolated
 
 PRETRAINED = "timm/convnext_pico.d1_in1k"
 _WIDTHS, _DEPTHS = (64, 128, 256), (2, 2, 6)  # its first three stages
@@ -62,7 +62,7 @@ class Teacher(nn.Module):
         self.stem = nn.Sequential(nn.Conv2d(3, first, _STEM_PX, _STEM_PX), _ChannelNorm(first))
         self.stages = nn.ModuleList(map(_Stage, (first, *_WIDTHS), _WIDTHS, _DEPTHS))
         self.norms = nn.ModuleList(map(nn.LayerNorm, _WIDTHS))
-        self.head = Head(sum(_WIDTHS))
+        self.head = Head(sum(_WIDTHS), TASKS["types"])
 
     @classmethod
     def pretrained(cls) -> "Teacher":
@@ -89,7 +89,7 @@ class Teacher(nn.Module):
             raise RadhicalError(f"{path}: this is not a teacher of cell types.") from error
         return teacher.eval()
 
-    def forward(self, rgb: Tensor, nuclei: Nuclei) -> Tensor:
+    def forward(self, rgb: Tensor, nuclei: Points) -> Tensor:
         # Light on dark would be unlike the photographs, so the sign is turned back.
         x = self.stem((2 - 5 * darkness(rgb)).contiguous(memory_format=torch.channels_last))
         seen = []

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import torch
 
-from napari_radhical.cell_types.card import Layer, TypeCard
 from napari_radhical.errors import RadhicalError
-from napari_radhical.networks.type_model import TypeModel, save_type_model
-from napari_radhical.networks.type_network import TypeNetwork
+from napari_radhical.networks.point_card import Layer, PointCard
+from napari_radhical.networks.point_model import PointModel, save_point_model
+from napari_radhical.networks.point_network import PointNetwork
 from napari_radhical.training.cell_types import finishing
 from napari_radhical.training.cell_types.batches import BatchSource
 from napari_radhical.training.cell_types.drawn import drawn_fields
@@ -65,7 +65,7 @@ def train_type_model(
     steps: int,
     *,
     teacher: Path | None = None,
-    start: TypeModel | None = None,
+    start: PointModel | None = None,
     drawn_count: int = 0,
     learning_rate: float = 3e-3,
     seed: int = 0,
@@ -90,19 +90,19 @@ def train_type_model(
         record["from"] = {"name": start.name, "sha256": start.sha256, **start.card.training}
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        network = copy.deepcopy(start.network) if start else TypeNetwork(LAYERS)
+        network = copy.deepcopy(start.network) if start else PointNetwork(LAYERS)
         batches = BatchSource(_with_targets(fields), schedule.crop_um, network.mpp)
         finishing.add_batch_norms(network, batches.random(64) if start else None)
         network.requires_grad_(True)
         optimise(network, batches, schedule, checkpoint_path(out), json.dumps(record), progress)
         highs = _finish(network, batches, held_out, schedule)
-    card = TypeCard(name=out.stem, layers=network.layers, highs=highs, training=record)
-    save_type_model(card, network, out)
+    card = PointCard(name=out.stem, white=240, layers=network.layers, highs=highs, training=record)
+    save_point_model(card, network, out)
     checkpoint_path(out).unlink(missing_ok=True)
 
 
 def _finish(
-    network: TypeNetwork, batches: BatchSource, held_out: Sequence[TypedField], schedule: Schedule
+    network: PointNetwork, batches: BatchSource, held_out: Sequence[TypedField], schedule: Schedule
 ) -> tuple[tuple[float, ...], ...]:
     """Fold and calibrate the network, and give the range of its activations."""
     finishing.fold_batch_norms(network)
