@@ -15,18 +15,24 @@ from napari_radhical.clinical.subtypes import RULE_NAMES, SUBTYPE_NAMES
 
 A, B, B_HER2, NON_LUMINAL, TRIPLE = SUBTYPE_NAMES
 GALLEN_2013, GALLEN_2011, MAISONNEUVE = RULE_NAMES
+GREY_ZONE = "ki67_borderline_range"
 percents = st.floats(0, 100) | st.sampled_from([0, 0.99, 1, 10, 13.99, 14, 19.99, 20])
 scores = st.sampled_from(["0", "1+", "2+", "3+"])
 ishes = st.sampled_from([None, "positive", "negative"])
 rule_sets = st.sampled_from(list(RULE_NAMES))
 
 
+def graded(marker, positive, total):
+    if marker.grades_intensity:
+        return total - positive, 0, 0, positive
+    return (total - positive, positive, 0, 0, 0)[: len(marker.grades)]
+
+
 def counted(marker, *fields, basis="region", **options):
-    """A finding from (positive, total) per field."""
-    size = len(marker.grades)
+    """A finding from (positive, total) per field. ER and PR are strong."""
     return Finding(
         marker,
-        tuple(Assessment(marker, (n - p, p, 0, 0, 0)[:size], basis) for p, n in fields),
+        tuple(Assessment(marker, graded(marker, p, n), basis) for p, n in fields),
         **options,
     )
 
@@ -144,20 +150,36 @@ def test_a_failed_stain_never_reads_as_triple_negative(failed, rules):
     ("finding", "flags"),
     [
         (counted(ER, (900, 1000)), []),
-        (counted(ER, (100, 1000)), ["er_low_positive", "er_no_internal_control"]),
-        (counted(ER, (100, 1000), control="present"), ["er_low_positive"]),
+        (counted(ER, (50, 1000)), ["er_low_positive", "er_no_internal_control"]),
+        (counted(ER, (100, 1000), control="present"), ["er_low_positive", "er_borderline"]),
         (counted(ER, (0, 1000), control="present"), ["er_negative_pr_positive"]),
         (counted(ER, (400, 499)), ["er_low_cell_count"]),
         (counted(ER, (19, 19)), ["er_not_assessable"]),
         (counted(ER, (900, 1000), unscored=1), ["provisional", "er_incomplete_coverage"]),
-        (counted(KI67, (190, 1000)), ["ki67_straddles_cutoff"]),
-        (counted(KI67, (140, 1000)), []),
-        (counted(KI67, (0, 1000), (500, 1000)), ["ki67_vote_tie"]),
+        (counted(KI67, (190, 1000)), ["ki67_borderline", "ki67_straddles_cutoff", GREY_ZONE]),
+        (counted(KI67, (100, 1000)), [GREY_ZONE]),
+        (counted(KI67, (300, 1000)), []),
+        (counted(PR, (10_500, 50_000)), ["pr_borderline"]),
+        (counted(KI67, (0, 1000), (700, 1000)), ["ki67_vote_tie"]),
         (counted(KI67, (0, 500), (0, 500), (900, 1000)), ["ki67_vote_disagrees"]),
     ],
 )
 def test_flags(finding, flags):
     assert list(decided(finding).flags) == flags
+
+
+@pytest.mark.parametrize(
+    ("pr", "ki67", "her2", "is_flagged"),
+    [
+        (90, 5.1, "0", True),
+        (90, 29.9, "0", True),
+        (90, 5, "0", False),
+        (90, 12, "3+", False),
+        (5, 12, "0", False),
+    ],
+)
+def test_a_middling_ki67_is_borderline_only_where_it_decides(pr, ki67, her2, is_flagged):
+    assert (GREY_ZONE in subtype(90, pr, ki67, her2).flags) == is_flagged
 
 
 def test_a_subtype_is_provisional_only_if_it_rests_on_a_provisional_status():

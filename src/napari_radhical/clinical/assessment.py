@@ -4,14 +4,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal
 
-from napari_radhical.clinical.her2 import (
-    Her2Call,
-    Her2Score,
-    MembraneCounts,
-    her2_call,
-    is_her2_low,
-)
-from napari_radhical.clinical.markers import Marker
+from napari_radhical.clinical.her2 import Her2Call, Her2Score, is_her2_low
+from napari_radhical.clinical.markers import ER, Marker
 from napari_radhical.clinical.proportions import (
     FEWEST_ASSESSABLE,
     FEWEST_RELIABLE,
@@ -19,12 +13,15 @@ from napari_radhical.clinical.proportions import (
     percent_text,
 )
 from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score
+from napari_radhical.clinical.tallies import Tally
 
 # Why the counted cells can, or cannot, be taken for tumour cells.
 Basis = Literal["region", "all_cells", "classifier", "automatic", "field", "slide"]
 
 LARGEST_FIELD_MM2 = 4
 _SCARCE_PERCENT = 5  # So few tumour cells could all be the model's errors.
+_NEAR_SHARES = (0.9, 1.1)  # A share this near to a guideline's cut-off is borderline.
+_ONLY_WEAK_SHARE = 0.8
 COUNTED: dict[Basis, str] = {
     "region": "the cells inside the outlined tumour",
     "all_cells": "all cells, stated by the user to be tumour",
@@ -62,21 +59,62 @@ class Assessment:
     corrections: int = 0
     unread_mm2: float = 0  # of the area that counts, in tiles that are damaged
     is_confirmed: bool = False  # A person has outlined the tumour, or vouched for the model's.
+    focus_cells: int = 0  # intense, complete HER2 cells that lie in 3+ foci
+    ignores_foci: bool = False  # as the results of releases before 0.4 did
+    nudged: tuple[Tally, ...] = ()  # under slightly lower cut-offs, and slightly higher ones
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.counts, None if self.ignores_foci else self.focus_cells)
 
     @property
     def stained(self) -> Proportion:
-        return Proportion(sum(self.counts[1:]), sum(self.counts))
+        return self.tally.stained
 
     @property
     def her2(self) -> Her2Call | None:
-        if self.marker.is_membranous and self.stained.assessable:
-            return her2_call(MembraneCounts(*self.counts))
-        return None
+        return self.tally.her2 if self.marker.is_membranous and self.stained.assessable else None
 
     @property
     def value(self) -> Fraction | Her2Score:
         """What the marker's rule is applied to. It needs enough cells to be assessable."""
-        return self.her2.score if self.her2 else self.stained.percent
+        return self.tally.value(self.marker)
+
+    @property
+    def category(self) -> str:
+        return self.tally.category(self.marker)
+
+    @property
+    def near_tallies(self) -> list[Tally]:
+        """What a small change of the cells' cut-offs, or of the guideline's, would amount to."""
+        near = (*self.nudged, *map(self.tally.scaled, _NEAR_SHARES))
+        return [tally for tally in near if tally.stained.assessable]
+
+    @property
+    def call_flags(self) -> dict[str, str]:
+        """Why the call itself should give pause."""
+        if self.status in (None, "not_assessable"):
+            return {}
+        others = {tally.category(self.marker) for tally in self.near_tallies} - {self.category}
+        is_weak = self.counts[1] > _ONLY_WEAK_SHARE * self.stained.positive
+        focus = f"{self.focus_cells:,} cells lie in 3+ foci."
+        candidates = {
+            "borderline": (
+                bool(others),
+                f"Borderline: a small change of cut-off makes it {' or '.join(sorted(others))}.",
+            ),
+            "borderline_weak": (
+                self.marker == ER and self.status != "negative" and is_weak,
+                "Borderline: the stain is only weak. Check the controls.",
+            ),
+            "focus": (
+                self.focus_cells > 0 and self.category != "3+",
+                f"{focus} This score of an earlier release ignores them: score the slide anew."
+                if self.ignores_foci
+                else f"{focus} Test those by ISH.",
+            ),
+        }
+        return {name: text for name, (applies, text) in candidates.items() if applies}
 
     @property
     def is_her2_low(self) -> bool | None:
@@ -132,7 +170,8 @@ class Assessment:
                 f"Left out, as they could not be measured: {self.unmeasured:,}.",
             ),
         }
-        return {name: text for name, (applies, text) in candidates.items() if applies}
+        flags = {name: text for name, (applies, text) in candidates.items() if applies}
+        return flags | self.call_flags
 
     def scores(self) -> dict[str, Any]:
         """The marker's own figures, under their names in summary.json."""
@@ -144,6 +183,7 @@ class Assessment:
                 "her2_score": call and call.score,
                 "her2_ultralow": call and call.ultralow,
                 "her2_reason": call and call.reason,
+                "her2_focus_cells": self.focus_cells,
                 "her2_low": self.is_her2_low,
                 "ish_needed": self.status == "equivocal",
                 "pattern_percent": call

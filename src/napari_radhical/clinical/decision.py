@@ -6,7 +6,8 @@ from typing import Any
 
 from napari_radhical.clinical.findings import Finding, parse_value
 from napari_radhical.clinical.her2 import Ish, is_her2_low
-from napari_radhical.clinical.markers import MARKERS, Marker
+from napari_radhical.clinical.ki67 import SURELY_HIGH_PERCENT, SURELY_LOW_PERCENT
+from napari_radhical.clinical.markers import KI67, MARKERS, Marker
 from napari_radhical.clinical.subtypes import (
     BAND_STARTS,
     RULE_NAMES,
@@ -66,6 +67,7 @@ def decide(findings: Mapping[Marker, Finding], ish: Ish | None, rules: Rules) ->
         )
     for finding in every.values():
         flags |= finding.flags() | _interval_flags(finding, values, rules)
+        flags |= _borderline_flags(finding, values, rules)
     others = {other: values.subtype(other) for other in RULE_NAMES}
     differing = {other: found for other, found in others.items() if found != subtype}
     her2_low = values.her2 and is_her2_low(values.her2, ish)
@@ -130,6 +132,24 @@ def _interval_flags(finding: Finding, values: Values, rules: Rules) -> dict[str,
     interval = f"the 95% interval ({low:.1f}–{high:.1f}%)"
     text = f"{interval} straddles {crossed[0]}%, on which the subtype turns."
     return {f"{marker.key}_straddles_cutoff": f"{marker.name}: {text}"}
+
+
+def _borderline_flags(finding: Finding, values: Values, rules: Rules) -> dict[str, str]:
+    marker, value, flags = finding.marker, finding.value, {}
+    if value is None or isinstance(value, str):
+        return {}
+    if finding.source == "measured" and finding.pooled:
+        near = tuple(float(tally.stained.percent) for tally in finding.pooled.near_tallies)
+        if _turns_on(values, marker, (float(value), *near), rules):
+            text = "borderline: a small change of cut-off changes the subtype."
+            flags[f"{marker.key}_borderline"] = f"{marker.name}: {text}"
+    low, high = SURELY_LOW_PERCENT, SURELY_HIGH_PERCENT
+    if marker == KI67 and low < value < high and _turns_on(values, KI67, (low, high), rules):
+        flags["ki67_borderline_range"] = (
+            f"Ki67: borderline: it decides the subtype, and between {low}% and {high}% "
+            "labs do not agree on it."
+        )
+    return flags
 
 
 def decide_typed(typed: Mapping[Marker, object], ish: Ish | None, rules: Rules) -> Decision:

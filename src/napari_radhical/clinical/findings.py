@@ -11,6 +11,7 @@ from napari_radhical.clinical.her2 import Her2Score
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.clinical.proportions import percent_text
 from napari_radhical.clinical.subtypes import Percent
+from napari_radhical.clinical.tallies import Tally
 
 ControlState = Literal["unchecked", "present", "absent", "failed"]
 _WEAKEST_BASIS_FIRST: tuple[Basis, ...] = (
@@ -54,13 +55,21 @@ class Finding:
     def pooled(self) -> Assessment | None:
         if not self.fields:
             return None
-        counts = tuple(map(sum, zip(*(field.counts for field in self.fields), strict=True)))
-        basis = min((field.basis for field in self.fields), key=_WEAKEST_BASIS_FIRST.index)
-        tallies = ((f.unmeasured, f.left_out, f.corrections, f.unread_mm2) for f in self.fields)
-        unmeasured, left_out, corrections, unread_mm2 = map(sum, zip(*tallies, strict=True))
-        is_confirmed = not any(field.awaits_confirmation for field in self.fields)
+        fields = self.fields
+        tally = Tally.pooled(field.tally for field in fields)
+        nudged = zip(*(field.nudged or (field.tally,) * 2 for field in fields), strict=True)
         return Assessment(
-            self.marker, counts, basis, unmeasured, left_out, corrections, unread_mm2, is_confirmed
+            self.marker,
+            tally.counts,
+            basis=min((field.basis for field in fields), key=_WEAKEST_BASIS_FIRST.index),
+            unmeasured=sum(field.unmeasured for field in fields),
+            left_out=sum(field.left_out for field in fields),
+            corrections=sum(field.corrections for field in fields),
+            unread_mm2=sum(field.unread_mm2 for field in fields),
+            is_confirmed=not any(field.awaits_confirmation for field in fields),
+            focus_cells=sum(field.focus_cells for field in fields),
+            ignores_foci=tally.focus_cells is None,
+            nudged=tuple(map(Tally.pooled, nudged)),
         )
 
     @property
@@ -100,7 +109,7 @@ class Finding:
     @cached_property
     def votes(self) -> Counter[str]:
         """The paper's vote: each field that can be assessed gives its own category."""
-        return Counter(_category(field) for field in self.fields if field.stained.assessable)
+        return Counter(field.category for field in self.fields if field.stained.assessable)
 
     @property
     def majority(self) -> str | None:
@@ -136,7 +145,7 @@ class Finding:
         return {f"{self.marker.key}_{code}": f"{name}: {text}" for code, text in flags.items()}
 
     def _counting_flags(self, pooled: Assessment) -> dict[str, str]:
-        flags = {}
+        flags = {code: text[0].lower() + text[1:] for code, text in pooled.call_flags.items()}
         if "low_cell_count" in pooled.flags:
             flags["low_cell_count"] = f"only {pooled.stained.total} cells were counted."
         if "few_tumour_cells" in pooled.flags:
@@ -148,12 +157,6 @@ class Finding:
             flags["unread_area"] = f"{pooled.unread_mm2:.2g} mm² could not be read."
         if len(self.votes) > 1 and self.majority is None:
             flags["vote_tie"] = "the fields' vote is a tie."
-        elif self.majority not in (None, _category(pooled)):
+        elif self.majority not in (None, pooled.category):
             flags["vote_disagrees"] = f"most fields are {self.majority}, unlike the pooled cells."
         return flags
-
-
-def _category(assessment: Assessment) -> str:
-    if assessment.her2:
-        return assessment.her2.score
-    return assessment.marker.rule(assessment.value).replace("_", " ")

@@ -7,6 +7,8 @@ Her2Status = Literal["negative", "equivocal", "positive"]
 Ish = Literal["positive", "negative"]
 # Read literally, one cell would give 2+ or 0+. A minority pattern needs this many, and 2% or 1%.
 FEWEST_IN_MINORITY = 10
+FEWEST_IN_FOCUS = 20
+_MANY_INTENSE = 500  # So many are no stray cells, even if they lie apart.
 
 
 class MembraneCounts(NamedTuple):
@@ -23,7 +25,11 @@ class Her2Call(NamedTuple):
     ultralow: bool = False  # 0+
 
 
-def her2_call(counts: MembraneCounts) -> Her2Call:
+def her2_call(counts: MembraneCounts, focus_cells: int | None = 0) -> Her2Call:
+    """`focus_cells` are the intense, complete cells that lie in 3+ foci.
+
+    With None only shares count, as they did for the results of releases before 0.4.
+    """
     total = sum(counts)
     complete = counts.moderate_complete + counts.intense_complete
     stained = total - counts.unstained
@@ -38,7 +44,10 @@ def her2_call(counts: MembraneCounts) -> Her2Call:
         return Her2Call("3+", "intense, complete membranes in over 10% of cells")
     if over_a_tenth(complete):
         return Her2Call("2+", "weak to moderate, complete membranes in over 10% of cells")
-    if is_minority(counts.intense_complete, 2):
+    if focus_cells:
+        return Her2Call("2+", "unusual pattern: a 3+ focus in 10% of cells or less")
+    is_many = focus_cells is not None and counts.intense_complete >= max(_MANY_INTENSE, total / 200)
+    if is_many or is_minority(counts.intense_complete, 2):
         return Her2Call("2+", "unusual pattern: intense, complete membranes in 10% or less")
     if over_a_tenth(counts.intense_incomplete + complete):
         return Her2Call("2+", "unusual pattern: intense or complete membranes in over 10%")

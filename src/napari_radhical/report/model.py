@@ -17,10 +17,11 @@ from napari_radhical.ihc.settings import cutoffs_of
 from napari_radhical.results.result import Result
 from napari_radhical.settings import Thresholds
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NOTICE = "For research use only. Not a diagnosis, and not validated for clinical use."
 REGION_LEGEND = (
-    "Turquoise is the tumour that was found. Green outlines include; black ones exclude."
+    "Turquoise is the tumour that was found. Green outlines include; black ones exclude. "
+    "Dark red boxes are 3+ foci of HER2."
 )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image, ImageColor
 
-from napari_radhical.cell_types.tumour_map import TumourMap
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED
@@ -46,7 +45,7 @@ def pictures_of(section: Section) -> Pictures:
     for image, result in section.results:
         try:
             slide = open_slide(image.path)
-            rgb = overview(slide, image.region.for_scoring, _OVERVIEW_PX, _counted_map(result))
+            rgb = overview(slide, image.region.for_scoring, _OVERVIEW_PX, result)
         except RadhicalError:
             continue  # A slide that has gone missing still has its counts.
         if image.is_slide(slide.record):
@@ -61,11 +60,6 @@ def pictures_of(section: Section) -> Pictures:
         )
         field = _jpeg(_field(slide, result, scoring), f"{slide.name}; bar {_SCALE_BAR_UM} µm")
     return Pictures(overviews, field, _plot(section) if section.finding.pooled else None)
-
-
-def _counted_map(result: Result | None) -> TumourMap | None:
-    is_automatic = result is not None and result.scoring and result.scoring.basis == "automatic"
-    return result.tumour_map if result is not None and is_automatic else None
 
 
 def _field(slide: Slide, result: Result, scoring: Scoring) -> Rgb:

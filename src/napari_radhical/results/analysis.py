@@ -105,6 +105,7 @@ class Analysis:
             stains=self.stains,
             assessment=scoring.assessment if scoring else None,
             hotspots=scoring.hotspots if scoring else (),
+            foci=scoring.foci if scoring else (),
             type_counts=self.type_counts,
             composition=self.composition,
         )
@@ -152,6 +153,7 @@ class Analysis:
             self.corrections.count,
             self.unread_mm2,
             bool(self.region.include) or self._confirmation in self.corrections.confirmed,
+            ignores_foci=self.provenance.is_unchecked,
         )
 
     @property

@@ -120,6 +120,13 @@ def _annotations(result: Analysis) -> Iterator[tuple[shapely.Geometry, dict[str,
             "measurements": {"Positive %": spot.percent, "Cells": spot.cells},
         }
         yield rectangle(spot.box), properties
+    for rank, focus in enumerate(result.summary.foci, 1):
+        properties = {
+            "classification": _classification(HOTSPOT_CLASS, HOTSPOT),
+            "name": f"HER2 3+ focus {rank}",
+            "measurements": {"3+ cells": focus.positive, "Cells": focus.cells},
+        }
+        yield rectangle(focus.box), properties
 
 
 def _cell_classes(result: Analysis) -> tuple[NDArray[np.integer], pa.Array]:

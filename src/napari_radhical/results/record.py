@@ -54,4 +54,5 @@ class Provenance(Frozen):
     icc_profile_applied: bool = False
     network_classes: tuple[str, ...] | None = None  # of a LadderNet
     imported_classes: tuple[str, ...] | None = None  # of imported nuclei; the first is "", for none
+    is_unchecked: bool = False  # Its release, before 0.4, had no checks and knew no HER2 foci.
     note: str | None = None  # what is odd about the slide's file

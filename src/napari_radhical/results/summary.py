@@ -16,7 +16,7 @@ from napari_radhical.results.record import Inputs, Provenance
 from napari_radhical.slides.records import SlideRecord
 from napari_radhical.slides.regions import as_region
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SUMMARY_FILE = "summary.json"
 
 
@@ -64,6 +64,7 @@ class Summary(_ReadOnlyDict):
     stains: Stains | None  # those that were used, whether given or estimated
     assessment: Assessment | None
     hotspots: tuple[Hotspot, ...]
+    foci: tuple[Hotspot, ...]
     type_counts: tuple[int, ...] | None  # in the order of `CELL_TYPES`
     composition: Composition | None
 
@@ -86,6 +87,8 @@ class Summary(_ReadOnlyDict):
         fields = self.assessment.to_json()
         if self.assessment.marker.has_hotspots:
             fields["hotspots"] = [spot.to_json() for spot in self.hotspots]
+        if self.assessment.marker.is_membranous:
+            fields["her2_foci"] = [focus.to_json() for focus in self.foci]
         return fields
 
     def to_text(self) -> str:
@@ -125,6 +128,7 @@ class Summary(_ReadOnlyDict):
 
 def parse_record(fields: Mapping[str, Any]) -> tuple[Inputs, Provenance, Stains | None]:
     """From the fields of a summary.json of any version. Its counts follow from the nuclei."""
+    fields = {"is_unchecked": fields["format_version"] < 4, **fields}
     provenance = Provenance(**{n: fields[n] for n in Provenance.model_fields if n in fields})
     is_score, is_imported = "marker" in fields, provenance.imported_classes is not None
     inputs = Inputs(

@@ -191,7 +191,8 @@ class Scorer(QObject):
                 partial(self._show_hotspots, state, scoring),
             )
         else:
-            state.hotspots = ()
+            state.hotspots = scoring.foci
+            show_hotspots(self._workspace, state, scoring.foci, scoring)
 
     def _show_hotspots(
         self,
@@ -202,7 +203,7 @@ class Scorer(QObject):
         if state in self._workspace.states and state.scoring is scoring:
             heat, state.hotspots = found
             self._workspace.put_layer(state, "heat", heat_layer(heat, scoring))
-            show_hotspots(self._workspace, state, state.hotspots, scoring.mpp)
+            show_hotspots(self._workspace, state, state.hotspots, scoring)
             self.updated.emit()
 
     def _on_switched(self) -> None:

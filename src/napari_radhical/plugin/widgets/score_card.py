@@ -50,7 +50,7 @@ class ScoreCard(QWidget):
         lines += ["HER2-low"] if assessment and assessment.is_her2_low and not is_in_case else []
         lines += [
             f"Hotspot {rank}: {spot.percent:.1f}% of {spot.cells:,} cells"
-            for rank, spot in enumerate(hotspots, 1)
+            for rank, spot in enumerate(hotspots if marker.has_hotspots else (), 1)
         ]
         self.headline.say(assessment.headline() if assessment and not notice else "")
         self.details.say("\n".join(lines))
