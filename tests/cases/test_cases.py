@@ -155,7 +155,8 @@ def test_an_outdated_score_is_never_reported(patient, tmp_path):
         write_report(case, tmp_path)
 
 
-def test_a_cohort_as_a_spreadsheet_saves_it(radhical, patient, tmp_path):
+def test_a_cohort_as_a_spreadsheet_saves_it(radhical, patient, tmp_path, camera_field):
+    camera_field(patient / "other.tif", 0.5)
     rows = [
         "Case;Marker;Path;MPP;ISH",
         *(
@@ -165,7 +166,7 @@ def test_a_cohort_as_a_spreadsheet_saves_it(radhical, patient, tmp_path):
             "=1+1;Ki-67;ki67;;",
             "=1+1;HER-2;her2;;Pos",
         ),
-        *("bad;p53;er;;", "../up;er;er;;", "../UP;pr;pr;;"),
+        *("bad;p53;er;;", "../up;er;er/b.tif;;", "../UP;pr;other.tif;;"),
     ]
     (patient / "cohort.csv").write_bytes("\r\n".join(rows).encode("utf-8-sig"))
     status, _, err = radhical("case", "--cohort", patient / "cohort.csv", "--out", tmp_path / "out")

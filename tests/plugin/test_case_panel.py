@@ -110,8 +110,8 @@ def test_a_case_is_saved_reopened_relocated_and_reported(gui, panel, patient, tm
 
 
 def test_camera_fields_get_one_pixel_size(gui, patient, save_slide, tmp_path):
-    rgb = tifffile.imread(patient / "er/a.tif")
-    gui.answer_dialogs(*(save_slide(tmp_path / f"{name}.png", rgb) for name in ("ER", "PR")))
+    fields = {name: tifffile.imread(patient / name / "a.tif") for name in ("er", "pr")}
+    gui.answer_dialogs(*(save_slide(tmp_path / f"{n}.png", rgb) for n, rgb in fields.items()))
     gui.case.add_button.click()
     gui.case.sorter.confirm_button.click()
     gui.settle()

@@ -1,18 +1,24 @@
 """A case as it stands in memory."""
 
 import hashlib
+from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, InstanceOf, ValidationInfo, field_validator
 
 from napari_radhical.cases.checked import Checked
+from napari_radhical.cases.duplicates import Use, clashes
 from napari_radhical.cases.entries import CaseImage, SharedSettings
-from napari_radhical.clinical.findings import ControlState, Finding, parse_value
+from napari_radhical.clinical.assessment import Assessment
+from napari_radhical.clinical.findings import ControlState, parse_value
 from napari_radhical.clinical.her2 import Her2Score, Ish
 from napari_radhical.clinical.markers import MARKERS, Marker, as_marker
 from napari_radhical.clinical.subtypes import Rules
+from napari_radhical.clinical.withholding import Check, Contradiction, as_check
+from napari_radhical.corrections.edits import Edit
 from napari_radhical.errors import RadhicalError
 from napari_radhical.results.cell_types import classifier_from
 from napari_radhical.results.result import Result
@@ -44,12 +50,6 @@ class MarkerSlides(SharedSettings):
     def results(self) -> list[tuple[CaseImage, Result | None]]:
         """Each image with its result, or with None unless that is current."""
         return [(image, image.current_result(self.marker, self.settings)) for image in self.images]
-
-    def finding(self, results: list[Result | None]) -> Finding:
-        """From `results()`. An image whose result is out of date counts as not scored."""
-        scorings = (result.scoring for result in results if result is not None)
-        fields = tuple(scoring.assessment for scoring in scorings if scoring)
-        return Finding(self.marker, fields, self.control, self.override, len(results) - len(fields))
 
 
 class ByMarker(dict[str, MarkerSlides]):
@@ -169,6 +169,39 @@ class Case(Checked):
             and result.scoring
             and result.scoring.assessment.awaits_confirmation
         ]
+
+    def confirm_despite(self, *flags: str) -> None:
+        """Stand by what is said of every slide that has one of these flags; see `Result`."""
+        named = set(map(as_check, flags))
+        for image, edits in self.confirmations_despite(named).items():
+            assert image.result is not None
+            image.result = image.result.with_edits(*edits)
+
+    def confirmations_despite(self, flags: Collection[Check]) -> dict[CaseImage, list[Edit]]:
+        edits: dict[CaseImage, list[Edit]] = {}
+        for image, assessment in self.assessments().items():
+            for found in assessment.unconfirmed:
+                if found.flag in flags and image.result is not None:
+                    edits.setdefault(image, []).append(
+                        image.result.confirmation_despite(found.flag)
+                    )
+        return edits
+
+    def assessments(self) -> dict[CaseImage, Assessment]:
+        """Of each image whose result is current, with what only the whole case can show."""
+        uses = {i: Use(s.marker.key, i.fingerprint, i.region.for_scoring) for s, i in self.images()}
+        clashing, assessments = clashes(uses.values()), {}
+        for image, result in (pair for slides in self.stains.values() for pair in slides.results()):
+            if result is None or result.scoring is None:
+                continue
+            assessments[image] = own = result.scoring.assessment
+            is_duplicate = image.is_in_other_case or uses[image] in clashing
+            if is_duplicate and not result.provenance.is_unchecked:
+                other = "patient" if image.is_in_other_case else "marker"
+                text = f"The file of {image.name} is given for another {other} too."
+                found = result.with_confirmation(Contradiction("duplicate_file", text))
+                assessments[image] = replace(own, contradictions=(*own.contradictions, found))
+        return assessments
 
     def learn_from_marks(self) -> None:
         """Let the cells that are marked on any image correct the types on the others.

@@ -2,17 +2,22 @@
 
 import math
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from napari_radhical.cases.case import Case
+from napari_radhical.cases.duplicates import Use, clashes
 from napari_radhical.clinical.her2 import Ish
 from napari_radhical.clinical.markers import Marker, as_marker
+from napari_radhical.clinical.withholding import as_check
 from napari_radhical.errors import RadhicalError
 from napari_radhical.slides.annotations import Origin
+from napari_radhical.slides.fingerprints import fingerprint
 from napari_radhical.slides.formats import slides_at
-from napari_radhical.slides.regions import read_region
+from napari_radhical.slides.regions import as_region, read_region
 from napari_radhical.spreadsheets import Row, decimal, read_rows
 
 _ISH_SPELLINGS: dict[str, Ish | None] = {
@@ -31,12 +36,26 @@ class CohortCase:
     folder_name: str
     problems: list[str] = field(default_factory=list)  # bad rows; such a case is not run
     images: list[tuple[Marker, Path, dict[str, Any]]] = field(default_factory=list)
+    confirm_despite: list[str] = field(default_factory=list)
+    shared: set[str | None] = field(default_factory=set)  # fingerprints that another case has too
 
     def case(self) -> Case:
         case = self.template.snapshot()
         for marker, path, options in self.images:
             case.add(marker, path, **options)
+        self.mark_shared_images(case)
         return case
+
+    def mark_shared_images(self, case: Case) -> None:
+        for _, image in case.images():
+            image.is_in_other_case = image.fingerprint in self.shared
+
+    def uses(self) -> Iterator[Use]:
+        for _, path, options in self.images:
+            for file in slides_at(path):
+                with suppress(OSError):  # Scoring it will say what is wrong.
+                    region = as_region(options.get("region")).for_scoring
+                    yield Use(self.template.name, fingerprint(file), region)
 
 
 def read_cohort(
@@ -57,6 +76,8 @@ def read_cohort(
             cases[name].problems.append(f"{table}, line {row.line}: {error}")
     if not cases:
         raise RadhicalError(f"{table}: it has no row under its header.")
+    for name, content, _ in clashes(use for entry in cases.values() for use in entry.uses()):
+        cases[name].shared.add(content)
     return list(cases.values())
 
 
@@ -82,6 +103,7 @@ def _add_row(
         if case.ish not in (None, ish):
             raise RadhicalError(f"ISH is {ish} here, but {case.ish} elsewhere. Correct one.")
         case.ish = ish
+    entry.confirm_despite += map(as_check, cells.get("confirm_despite", "").lower().split())
     if not (path := _path(cells["path"], base)).exists():
         raise RadhicalError(f"{path}: there is no such file. Check the path.")
     if not slides_at(path):

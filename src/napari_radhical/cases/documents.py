@@ -15,7 +15,7 @@ from napari_radhical.results.result import open_result
 from napari_radhical.slides.opening import record_of
 from napari_radhical.slides.regions import Region, as_region
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 REGIONS_FOLDER = "regions"
 _OWN_FIELDS = ("name", "ish", "rules", "comment")
 
@@ -89,11 +89,12 @@ def _said_of_marker(slides: MarkerSlides) -> dict[str, Any]:
 
 def _said_of(image: CaseImage) -> dict[str, Any]:
     fields = image.model_dump(mode="json", include={"fingerprint", "mpp", "all_cells", "stains"})
+    fields |= {"is_in_other_case": True} if image.is_in_other_case else {}
     return fields | {"region": region_file(image.region)}
 
 
 def _image(entry: dict[str, Any], folder: Path) -> CaseImage:
-    given = ("path", "fingerprint", "mpp", "all_cells", "stains", "error")
+    given = ("path", "fingerprint", "mpp", "all_cells", "stains", "is_in_other_case", "error")
     image = CaseImage(**{name: entry[name] for name in given if name in entry})
     region = entry["region"]  # In version 1 it is the GeoJSON itself.
     image.region = as_region(

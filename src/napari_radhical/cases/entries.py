@@ -77,6 +77,7 @@ class CaseImage(SlideEntry):
 
     path: Path
     fingerprint: str | None = None  # of the file when it was added, or last scored
+    is_in_other_case: bool = False  # A cohort's table gives its file for another patient too.
     error: InstanceOf[str] | None = None  # why it could not be scored
 
     @property

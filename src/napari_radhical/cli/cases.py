@@ -48,7 +48,9 @@ def case(
     her2: Slides = None,
     cohort: Annotated[
         Path | None,
-        typer.Option(help="A CSV of case, marker and path; optionally mpp, region and ish."),
+        typer.Option(
+            help="A CSV of case, marker and path; optionally mpp, region, ish and confirm_despite."
+        ),
     ] = None,
     name: Annotated[str, typer.Option(help="The case's name on its report.")] = "",
     ish: IshResult = None,
@@ -61,6 +63,7 @@ def case(
     ] = None,
     comment: Annotated[str, typer.Option(help="Printed on the report.")] = "",
     all_cells: options.AllCells = False,
+    confirm_despite: options.ConfirmDespite = None,
     mpp: options.Mpp = None,
     region: Annotated[
         list[str] | None, typer.Option(help="Outlines of the tumour: FILE for all, or MARKER=FILE.")
@@ -93,7 +96,7 @@ def case(
     from napari_radhical.cli.reports import Delivery, run_case, run_cohort
     from napari_radhical.slides.regions import read_region
 
-    delivery = Delivery(out, options.export_kinds(export), origin, scheduler)
+    delivery = Delivery(out, options.export_kinds(export), origin, scheduler, confirm_despite or [])
     settings = options.score_settings(
         lab_preset, classifier, model, type_model, preset, device, full_precision
     )

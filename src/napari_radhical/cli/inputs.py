@@ -16,6 +16,7 @@ from napari_radhical.pipeline.cluster import connected
 from napari_radhical.pipeline.control import Control
 from napari_radhical.results.exports import EXPORT_FILES
 from napari_radhical.results.result import Result
+from napari_radhical.results.saving import save_as
 from napari_radhical.results.staleness import is_of_earlier_model
 from napari_radhical.slides.annotations import Origin
 from napari_radhical.slides.fingerprints import fingerprint
@@ -55,6 +56,14 @@ def analyse_inputs(
             raise typer.Exit(1)
 
 
+def confirmed(result: Result, despite: list[str]) -> Result:
+    """With the user's word against these checks, stored beside its corrections."""
+    vouched = result.confirmed_despite(*despite)
+    if vouched is result:
+        return result
+    return save_as(replace(vouched, was_finished=False), result.folder)
+
+
 def export(result: Result, kinds: list[str], origin: Origin | None) -> None:
     """A stale export never stays in a folder, so one that is there need not be made again."""
     present = {kind for kind, name in EXPORT_FILES.items() if (result.folder / name).exists()}
@@ -88,6 +97,10 @@ def _outcome(path: Path, result: Result) -> Outcome:
         found = f"{summary.assessment.headline()}, {counted}"
     took = "finished earlier" if result.was_finished else f"{summary.seconds:.1f} s"
     notes = [provenance.note] if provenance.note else []
+    if assessment := summary.assessment:
+        notes += assessment.withholding_flags.values()
+        notes += [f"if it is right, add --confirm-despite {c.flag}" for c in assessment.unconfirmed]
+        notes += [flag.replace("_", " ") for flag in assessment.call_flags]
     if is_of_earlier_model(result):
         notes.append(f"nuclei of release {provenance.version}; another --out finds them anew")
     text = f"{found}, {took}: {result.folder}" + "".join(f" ({note})" for note in notes)

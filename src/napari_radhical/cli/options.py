@@ -8,6 +8,7 @@ import typer
 from pydantic import BaseModel
 
 from napari_radhical.clinical.markers import marker_named
+from napari_radhical.clinical.withholding import CHECKS, as_check
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.settings import ScoreSettings
@@ -22,6 +23,13 @@ def _positive(value: float | None) -> float | None:
     if value is not None and not 0 < value < float("inf"):
         raise typer.BadParameter("it must be a number above 0.")
     return value
+
+
+def _checks(flags: list[str] | None) -> list[str]:
+    try:
+        return [as_check(flag) for flag in flags or ()]
+    except RadhicalError as error:
+        raise typer.BadParameter(str(error)) from error
 
 
 DEFAULTS = Settings()
@@ -60,6 +68,15 @@ AllCells = Annotated[
     bool,
     typer.Option(
         "--all-cells", help="Count every cell, on your word that all are tumour: a final status."
+    ),
+]
+ConfirmDespite = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FLAG",
+        help="Your word that the slides are what they are said to be, despite this flag: "
+        f"{', '.join(CHECKS)}. Repeatable.",
+        callback=_checks,
     ),
 ]
 LabPreset = Annotated[Path | None, typer.Option(help="Settings saved from the IHC panel.")]

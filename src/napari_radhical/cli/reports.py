@@ -34,6 +34,7 @@ class Delivery(NamedTuple):
     exports: list[str]
     origin: Origin | None
     scheduler: str | None
+    confirm_despite: list[str]
 
 
 def run_case(case: Case, delivery: Delivery) -> bool:
@@ -45,7 +46,8 @@ def run_cohort(table: Path, template: Case, defaults: dict[str, Any], delivery: 
     """Whether every case succeeded."""
 
     def work(entry: CohortCase, row: dict[str, object], control: Control) -> Outcome:
-        own = delivery._replace(out=delivery.out / entry.folder_name)
+        despite = [*delivery.confirm_despite, *entry.confirm_despite]
+        own = delivery._replace(out=delivery.out / entry.folder_name, confirm_despite=despite)
         if entry.problems and not holds_reviewed_case(own.out):
             return Outcome("failed", "", entry.problems)
         row["folder"] = entry.folder_name
@@ -53,6 +55,7 @@ def run_cohort(table: Path, template: Case, defaults: dict[str, Any], delivery: 
             if not holds_reviewed_case(own.out):
                 return _report(entry.case(), own, row, control)
             reviewed = open_case(own.out)
+            entry.mark_shared_images(reviewed)
             outcome = _report(reviewed, own, row, control)
         ignored = _not_in(reviewed, entry.case())
         problems = [
@@ -99,6 +102,7 @@ def _report(case: Case, delivery: Delivery, row: dict[str, object], control: Con
     with locked(out):
         outdated = [image for _, image in case.outdated()]
         score_case(case, control, out)
+        case.confirm_despite(*delivery.confirm_despite)
         errors = [image.error for image in outdated if image.error]
         is_unchanged = all(i.result is not None and i.result.was_finished for i in outdated)
         state = "failed" if errors else "skipped" if is_unchanged else "done"
@@ -111,7 +115,13 @@ def _report(case: Case, delivery: Delivery, row: dict[str, object], control: Con
                 errors.append(f"{result.inputs.slide.source}: {unread_text(result.unread_mm2)}")
                 state = "failed" if state == "failed" else "incomplete"
     row |= _cohort_row(report)
-    return Outcome(state, f"{report.decision.headline}: {out / 'report.pdf'}", errors)
+    withheld = [
+        section.headline
+        for section in report.sections.values()
+        if section.finding.source is None and (p := section.finding.pooled) and p.withholding_flags
+    ]
+    text = f"{report.decision.headline}: {out / 'report.pdf'}"
+    return Outcome(state, text + "".join(f" ({line})" for line in withheld), errors)
 
 
 def _cohort_row(report: Report) -> dict[str, object]:

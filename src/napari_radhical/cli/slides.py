@@ -78,6 +78,7 @@ def score(
     marker: Annotated[str, typer.Option(help="er, pr, ki67 or her2.", callback=options.marker)],
     out: options.Out,
     all_cells: options.AllCells = False,
+    confirm_despite: options.ConfirmDespite = None,
     mpp: options.Mpp = None,
     region: options.RegionFile = None,
     lab_preset: options.LabPreset = None,
@@ -102,7 +103,7 @@ def score(
     outlines = read_region(region, origin) if region else None
     choices = {"mpp": mpp, "region": outlines, "all_cells": all_cells, "settings": settings}
     analyse = partial(api.score, marker=marker, out=out, **choices)  # type: ignore[arg-type]
-    _run(inputs, analyse, settings, mpp, detections, origin, scheduler, export)
+    _run(inputs, analyse, settings, mpp, detections, origin, scheduler, export, confirm_despite)
 
 
 def _run(
@@ -114,8 +115,9 @@ def _run(
     origin: options.OriginName,
     scheduler: str | None,
     export: str,
+    confirm_despite: list[str] | None = None,
 ) -> None:
-    from napari_radhical.cli.inputs import analyse_inputs
+    from napari_radhical.cli.inputs import analyse_inputs, confirmed
     from napari_radhical.pipeline.detections import Detections
     from napari_radhical.slides.formats import slides_at
     from napari_radhical.slides.opening import open_slide
@@ -128,5 +130,9 @@ def _run(
         imported = Detections.given(detections, open_slide(slides[0], mpp), origin)
         analyse = partial(analyse, detections=imported)
     analyse_inputs(
-        inputs, lambda p, control: analyse(p, control=control), exports, origin, scheduler
+        inputs,
+        lambda p, control: confirmed(analyse(p, control=control), confirm_despite or []),
+        exports,
+        origin,
+        scheduler,
     )

@@ -1,5 +1,6 @@
 """One marker's counts as a clinical result, with what was counted and what to be wary of."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from napari_radhical.clinical.proportions import (
 )
 from napari_radhical.clinical.receptors import NuclearCounts, allred, h_score
 from napari_radhical.clinical.tallies import Tally
+from napari_radhical.clinical.withholding import ALL_USABLE, Contradiction, Unusable
 
 # Why the counted cells can, or cannot, be taken for tumour cells.
 Basis = Literal["region", "all_cells", "classifier", "automatic", "field", "slide"]
@@ -22,6 +24,7 @@ LARGEST_FIELD_MM2 = 4
 _SCARCE_PERCENT = 5  # So few tumour cells could all be the model's errors.
 _NEAR_SHARES = (0.9, 1.1)  # A share this near to a guideline's cut-off is borderline.
 _ONLY_WEAK_SHARE = 0.8
+_NOTABLY_UNUSABLE_PERCENT = 5
 COUNTED: dict[Basis, str] = {
     "region": "the cells inside the outlined tumour",
     "all_cells": "all cells, stated by the user to be tumour",
@@ -55,13 +58,15 @@ class Assessment:
     counts: tuple[int, ...]
     basis: Basis
     unmeasured: int = 0
-    left_out: int = 0  # excluded, or not tumour
+    left_out: int = 0  # excluded, unusable or not tumour
     corrections: int = 0
     unread_mm2: float = 0  # of the area that counts, in tiles that are damaged
     is_confirmed: bool = False  # A person has outlined the tumour, or vouched for the model's.
     focus_cells: int = 0  # intense, complete HER2 cells that lie in 3+ foci
     ignores_foci: bool = False  # as the results of releases before 0.4 did
     nudged: tuple[Tally, ...] = ()  # under slightly lower cut-offs, and slightly higher ones
+    unusable: Unusable = ALL_USABLE
+    contradictions: tuple[Contradiction, ...] = ()
 
     @property
     def tally(self) -> Tally:
@@ -107,6 +112,10 @@ class Assessment:
                 self.marker == ER and self.status != "negative" and is_weak,
                 "Borderline: the stain is only weak. Check the controls.",
             ),
+            "partly_unusable": (
+                self.unusable_percent >= _NOTABLY_UNUSABLE_PERCENT,
+                f"{self._unusable_text} It is left out.",
+            ),
             "focus": (
                 self.focus_cells > 0 and self.category != "3+",
                 f"{focus} This score of an earlier release ignores them: score the slide anew."
@@ -123,12 +132,43 @@ class Assessment:
 
     @property
     def status(self) -> str | None:
-        """None for a whole slide with no tumour outlined, whose stroma would falsify it."""
+        """None if it is withheld, or if the stroma of a whole slide would falsify it."""
+        if self.withholding_flags:
+            return None
         if not self.stained.assessable:
             return "not_assessable"
         if self.basis == "slide":
             return None
         return self.marker.rule(self.value)
+
+    @property
+    def unconfirmed(self) -> list[Contradiction]:
+        return [found for found in self.contradictions if not found.is_confirmed]
+
+    @property
+    def confirmed_despite(self) -> list[str]:
+        return sorted({found.flag for found in self.contradictions if found.is_confirmed})
+
+    @property
+    def unusable_percent(self) -> float:
+        """Of the tumour's cells."""
+        return 100 * self.unusable.tumour_cells / max(1, self._tumour_cells)
+
+    @property
+    def withholding_flags(self) -> dict[str, str]:
+        """Why there is no status, though there may be figures."""
+        flags: dict[str, str] = {found.flag: found.text for found in self.unconfirmed}
+        if self.unusable_percent > 50 and self._tumour_cells >= FEWEST_ASSESSABLE:
+            flags["mostly_unusable"] = f"{self._unusable_text} Scan it again, or correct the map."
+        return flags
+
+    @property
+    def _tumour_cells(self) -> int:
+        return self.stained.total + self.unusable.tumour_cells
+
+    @property
+    def _unusable_text(self) -> str:
+        return f"About {self.unusable_percent:.0f}% of the tumour is unusable."
 
     @property
     def provisional(self) -> bool:
@@ -155,7 +195,7 @@ class Assessment:
             ),
             "few_tumour_cells": (
                 self.awaits_confirmation
-                and 100 * total < _SCARCE_PERCENT * (total + self.left_out),
+                and 100 * total < _SCARCE_PERCENT * (total + self.left_out - self.unusable.cells),
                 f"Under {_SCARCE_PERCENT}% of cells were taken for tumour. Check there is any.",
             ),
             "incomplete": (self.unread_mm2 > 0, unread_text(self.unread_mm2)),
@@ -171,7 +211,7 @@ class Assessment:
             ),
         }
         flags = {name: text for name, (applies, text) in candidates.items() if applies}
-        return flags | self.call_flags
+        return self.withholding_flags | flags | self.call_flags
 
     def scores(self) -> dict[str, Any]:
         """The marker's own figures, under their names in summary.json."""
@@ -214,6 +254,9 @@ class Assessment:
             "left_out": self.left_out,
             "corrections": self.corrections,
             "unread_mm2": self.unread_mm2,
+            "unusable": self.unusable.to_json(),
+            "unusable_tumour_percent": round(self.unusable_percent, 1),
+            "confirmed_despite": self.confirmed_despite,
             "basis": self.basis,
             "counted": COUNTED[self.basis],
             "flags": list(self.flags),
@@ -221,6 +264,8 @@ class Assessment:
 
     def headline(self) -> str:
         name = self.marker.name
+        if withheld := self.withholding_flags:
+            return f"{name} has no status: {_in_words(withheld)}"
         if not self.stained.assessable:
             return f"{name} not assessable"
         if self.her2:
@@ -235,7 +280,10 @@ class Assessment:
         """The figures behind the headline, a short line each."""
         changes = [f"Corrections: {self.corrections:,}"] * bool(self.corrections)
         changes += [f"Cells left out: {self.left_out:,}"] * bool(self.left_out)
-        return self._figures() + ["; ".join(changes)] * bool(changes)
+        lines = self._figures() + ["; ".join(changes)] * bool(changes) + self.unusable.sentences()
+        if confirmed := self.confirmed_despite:
+            lines.append(f"Confirmed by the user despite: {_in_words(confirmed)}.")
+        return lines
 
     def _figures(self) -> list[str]:
         stained, scores = self.stained, self.scores()
@@ -254,3 +302,7 @@ class Assessment:
                 "H-score {h_score:.0f}".format(**scores)
             )
         return lines
+
+
+def _in_words(flags: Iterable[str]) -> str:
+    return ", ".join(flag.replace("_he", " H&E").replace("_", " ") for flag in flags)

@@ -71,9 +71,12 @@ def decide(findings: Mapping[Marker, Finding], ish: Ish | None, rules: Rules) ->
     others = {other: values.subtype(other) for other in RULE_NAMES}
     differing = {other: found for other, found in others.items() if found != subtype}
     her2_low = values.her2 and is_her2_low(values.her2, ish)
-    return Decision(
-        subtype, candidates, provisional, rules, _reason(values, rules), flags, differing, her2_low
-    )
+    reason = _reason(values, rules)
+    # Even where its marker would not matter: one wrong file casts doubt on the others.
+    if doubted := [marker.name for marker, finding in every.items() if finding.is_contradicted]:
+        subtype, differing = None, {}
+        reason = f"No subtype until you correct or confirm the slides of {' and '.join(doubted)}."
+    return Decision(subtype, candidates, provisional, rules, reason, flags, differing, her2_low)
 
 
 def _outcomes(values: Values, rules: Rules) -> set[Subtype | None]:

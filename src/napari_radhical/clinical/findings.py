@@ -12,6 +12,7 @@ from napari_radhical.clinical.markers import Marker
 from napari_radhical.clinical.proportions import percent_text
 from napari_radhical.clinical.subtypes import Percent
 from napari_radhical.clinical.tallies import Tally
+from napari_radhical.clinical.withholding import Unusable
 
 ControlState = Literal["unchecked", "present", "absent", "failed"]
 _WEAKEST_BASIS_FIRST: tuple[Basis, ...] = (
@@ -70,6 +71,8 @@ class Finding:
             focus_cells=sum(field.focus_cells for field in fields),
             ignores_foci=tally.focus_cells is None,
             nudged=tuple(map(Tally.pooled, nudged)),
+            unusable=Unusable.pooled(field.unusable for field in fields),
+            contradictions=tuple(found for field in fields for found in field.contradictions),
         )
 
     @property
@@ -106,10 +109,20 @@ class Finding:
         pooled = self.pooled
         return self.source == "measured" and bool(self.unscored or (pooled and pooled.provisional))
 
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether a slide that its value would rest on may be another one."""
+        is_used = self.override is None and self.control != "failed"
+        return is_used and bool(self.pooled and self.pooled.unconfirmed)
+
+    @property
+    def _voters(self) -> list[Assessment]:
+        return [f for f in self.fields if f.stained.assessable and not f.withholding_flags]
+
     @cached_property
     def votes(self) -> Counter[str]:
         """The paper's vote: each field that can be assessed gives its own category."""
-        return Counter(field.category for field in self.fields if field.stained.assessable)
+        return Counter(field.category for field in self._voters)
 
     @property
     def majority(self) -> str | None:
@@ -119,22 +132,23 @@ class Finding:
 
     @property
     def spread(self) -> tuple[Percent | str, Percent | str] | None:
-        assessable = [field for field in self.fields if field.stained.assessable]
-        values: list[Any] = [field.value for field in assessable]
+        values: list[Any] = [field.value for field in self._voters]
         return (min(values), max(values)) if values else None
 
     def flags(self) -> dict[str, str]:
         name, pooled, value = self.marker.name, self.pooled, self.value
-        flags = {}
+        flags = _as_clauses(pooled.withholding_flags) if pooled else {}
         if self.control == "failed":
             flags["failed_control"] = (
                 "the controls failed, so the stain is not assessable. Repeat it."
             )
         elif value is None:
-            why = "it is missing" if pooled is None else "it is not assessable"
-            if pooled and pooled.status is None:
-                why = "there is no status until the tumour is outlined"
-            flags["missing" if pooled is None else "not_assessable"] = why + "."
+            if pooled is None:
+                flags["missing"] = "it is missing."
+            elif pooled.status:
+                flags["not_assessable"] = "it is not assessable."
+            elif not flags:
+                flags["not_assessable"] = "there is no status until the tumour is outlined."
         elif self.marker.needs_internal_control and not isinstance(value, str) and value <= 10:
             if self.marker.rule(value) == "low_positive":
                 flags["low_positive"] = "low positive (1–10%); it may behave like ER-negative."
@@ -145,7 +159,7 @@ class Finding:
         return {f"{self.marker.key}_{code}": f"{name}: {text}" for code, text in flags.items()}
 
     def _counting_flags(self, pooled: Assessment) -> dict[str, str]:
-        flags = {code: text[0].lower() + text[1:] for code, text in pooled.call_flags.items()}
+        flags = _as_clauses(pooled.call_flags)
         if "low_cell_count" in pooled.flags:
             flags["low_cell_count"] = f"only {pooled.stained.total} cells were counted."
         if "few_tumour_cells" in pooled.flags:
@@ -160,3 +174,8 @@ class Finding:
         elif self.majority not in (None, pooled.category):
             flags["vote_disagrees"] = f"most fields are {self.majority}, unlike the pooled cells."
         return flags
+
+
+def _as_clauses(flags: dict[str, str]) -> dict[str, str]:
+    """To follow the marker's name and a colon."""
+    return {code: text[0].lower() + text[1:] for code, text in flags.items()}

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from napari_radhical.cells.masks import RunLengthMasks
+from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
 from napari_radhical.settings import Frozen
 
@@ -56,8 +57,15 @@ def masks_of(drawn: list[Drawn]) -> RunLengthMasks:
     return RunLengthMasks(owner, *np.array([run for one in drawn for run in one.runs], np.int32).T)
 
 
+class JudgedArea(Frozen):
+    """A person's word against the quality map."""
+
+    outline: tuple[tuple[float, float], ...] = Field(min_length=3)  # (x, y) in level-0 pixels
+    is_usable: bool
+
+
 class Edit(Frozen):
-    """What one click or stroke did: nuclei removed, drawn or marked, or an area reviewed."""
+    """What one click or stroke did: nuclei removed, drawn or marked, or an area judged."""
 
     key: str = Field(default_factory=new_key)
     title: str
@@ -71,12 +79,26 @@ class Edit(Frozen):
     # The model's nuclei there, as they were seen: the truth for training, whatever runs later.
     vouched: tuple[Drawn, ...] = ()
     region: dict[str, Any] | None = None  # outside which no nucleus was shown to be reviewed
-    confirmed: str | None = None  # a hash of the tumour cells' source, as a person vouched for it
+    # What a person vouched for: a hash of the tumour cells' source, or a check that was overruled.
+    confirmed: str | None = None
+    area: JudgedArea | None = None
 
     @property
     def deleted(self) -> tuple[Anchor, ...]:
         """The removed nuclei that were said to be none, rather than being drawn anew."""
         return () if self.drawn else self.removed
+
+
+def judging(outline: ArrayLike, is_usable: bool, bounds: Box) -> Edit:
+    """The edit that calls an area of a slide usable, or unusable."""
+    try:
+        area = JudgedArea(outline=np.asarray(outline, float).round(1).tolist(), is_usable=is_usable)
+    except (TypeError, ValueError) as error:
+        raise RadhicalError("An outline needs three or more (x, y) corners.") from error
+    x, y = np.array(area.outline).T
+    if x.max() < 0 or y.max() < 0 or x.min() >= bounds.right or y.min() >= bounds.bottom:
+        raise RadhicalError("That outline lies off the slide.")
+    return Edit(title="Usable" if is_usable else "Unusable", area=area)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from napari_radhical.corrections.edits import Corrections, Edit
 from napari_radhical.errors import RadhicalError
 from napari_radhical.slides.records import SlideRecord
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 JOURNAL_FILE = "corrections.sqlite"
 _TABLES = """
     CREATE TABLE IF NOT EXISTS about (format_version INTEGER, slide TEXT);

@@ -12,13 +12,14 @@ from napari_radhical.clinical.assessment import Assessment, Basis
 from napari_radhical.clinical.her2 import FEWEST_IN_FOCUS, MembraneCounts
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.clinical.tallies import Tally
+from napari_radhical.clinical.withholding import ALL_USABLE, Contradiction, Unusable
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.foci import FocusFinder
 from napari_radhical.ihc.grading import UNMEASURED, Grader, Grades
 from napari_radhical.ihc.hotspots import CellDensity, Hotspot
 from napari_radhical.ihc.settings import Cutoffs, cutoffs_of
 
-LEFT_OUT = UNMEASURED + 1  # the grade of a cell that is excluded, or not tumour
+LEFT_OUT = UNMEASURED + 1  # the grade of a cell that is excluded, unusable or not tumour
 NOT_COUNTED = LEFT_OUT + 1  # of one that is deleted, or outside the region
 AS_MEASURED = 255  # in place of a verdict
 _INTENSE_COMPLETE = MembraneCounts._fields.index("intense_complete")
@@ -42,6 +43,8 @@ class Scoring:
     unread_mm2: float = 0
     is_confirmed: bool = False
     ignores_foci: bool = False
+    unusable: Unusable = ALL_USABLE
+    contradictions: tuple[Contradiction, ...] = ()
 
     def with_cutoffs(self, cutoffs: Cutoffs) -> "Scoring":
         regraded = replace(self, cutoffs=cutoffs)
@@ -69,6 +72,8 @@ class Scoring:
             focus_cells=tally.focus_cells or 0,
             ignores_foci=self.ignores_foci,
             nudged=tuple(t._replace(focus_cells=None) if self.ignores_foci else t for t in nudged),
+            unusable=self.unusable,
+            contradictions=self.contradictions,
         )
 
     @cached_property

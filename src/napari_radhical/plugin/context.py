@@ -14,6 +14,7 @@ from napari_radhical.plugin.controllers.cases import CaseController
 from napari_radhical.plugin.controllers.corrector import Corrector
 from napari_radhical.plugin.controllers.importer import Importer
 from napari_radhical.plugin.controllers.live import Live
+from napari_radhical.plugin.controllers.quality import QualityController
 from napari_radhical.plugin.controllers.regions import Regions
 from napari_radhical.plugin.controllers.reporter import Reporter
 from napari_radhical.plugin.controllers.scorer import Scorer
@@ -38,6 +39,9 @@ class PluginContext:
         self.corrector = Corrector(self.workspace, self.segmenter, self.scorer)
         self.tumour = TumourController(
             self.workspace, self.regions, self.segmenter, self.scorer, self.corrector
+        )
+        self.quality = QualityController(
+            self.workspace, self.segmenter, self.scorer, self.corrector
         )
         self.tools = Tools(self.workspace, self.regions, self.corrector, self.tumour)
         self.cases = CaseController(self.workspace, self.scorer)
@@ -86,6 +90,7 @@ class PluginContext:
             or self.tools.brush.busy
             or self.scorer.busy
             or self.tumour.busy
+            or self.quality.busy
             or self.cases.saver.busy
             or any(b.busy for b in self._backgrounds)
         )

@@ -9,7 +9,7 @@ from napari_radhical import __version__
 from napari_radhical.cases.case import Case, MarkerSlides
 from napari_radhical.cases.documents import content_sha256
 from napari_radhical.cases.entries import CaseImage
-from napari_radhical.clinical.assessment import COUNTED
+from napari_radhical.clinical.assessment import COUNTED, Assessment
 from napari_radhical.clinical.decision import Decision, decide
 from napari_radhical.clinical.findings import Finding, value_text
 from napari_radhical.clinical.markers import Marker
@@ -21,7 +21,7 @@ FORMAT_VERSION = 3
 NOTICE = "For research use only. Not a diagnosis, and not validated for clinical use."
 REGION_LEGEND = (
     "Turquoise is the tumour that was found. Green outlines include; black ones exclude. "
-    "Dark red boxes are 3+ foci of HER2."
+    "Dark red boxes are 3+ foci of HER2. Hatched areas are unusable."
 )
 
 
@@ -31,10 +31,14 @@ class Section:
 
     slides: MarkerSlides
     results: list[tuple[CaseImage, Result | None]]
+    assessments: dict[CaseImage, Assessment]  # of the case's scored images
 
     @cached_property
     def finding(self) -> Finding:
-        return self.slides.finding([result for _, result in self.results])
+        slides = self.slides
+        fields = tuple(self.assessments[i] for i, _ in self.results if i in self.assessments)
+        unscored = len(self.results) - len(fields)
+        return Finding(slides.marker, fields, slides.control, slides.override, unscored)
 
     @property
     def scored(self) -> list[Result]:
@@ -67,6 +71,12 @@ class Section:
             finding.control == "failed" or finding.override is not None
         )
         lines += pooled.details()
+        if len(finding.fields) > 1:
+            lines += [
+                f"{image.name}: {self.assessments[image].headline()}"
+                for image, _ in self.results
+                if image in self.assessments and self.assessments[image].withholding_flags
+            ]
         if len(finding.fields) > 1 and finding.spread:
             low, high = map(value_text, finding.spread)
             votes = ", ".join(f"{name} in {count}" for name, count in finding.votes.most_common())
@@ -87,9 +97,7 @@ class Section:
 
     def method(self) -> list[str]:
         lines = [f"Pixel size {result.mpp:g} µm." for result in self.scored]
-        models = (
-            m for r in self.scored for m in (r.provenance.model, r.provenance.type_model) if m
-        )
+        models = (model for result in self.scored for model in result.provenance.models)
         lines += [f"Model {model.name}, SHA-256 {model.sha256}." for model in models]
         used = (result.inputs.settings.thresholds for result in self.scored)
         lines += [_thresholds_text(thresholds) for thresholds in used if thresholds]
@@ -108,21 +116,23 @@ class Section:
             "majority": finding.majority,
             "votes": dict(finding.votes),
             "spread": finding.spread and [_plain(end) for end in finding.spread],
-            "images": [_image_json(image, result) for image, result in self.results],
+            "images": [_image_json(i, r, self.assessments.get(i)) for i, r in self.results],
         }
 
 
-def _image_json(image: CaseImage, result: Result | None) -> dict[str, Any]:
+def _image_json(
+    image: CaseImage, result: Result | None, assessment: Assessment | None
+) -> dict[str, Any]:
     known_by = {"name": image.name, "fingerprint": image.fingerprint}
-    if result is None:
+    if result is None or assessment is None:
         return known_by | {"error": image.error or "not scored"}
     summary, region = result.summary, result.region
     outlines = {"included": len(region.include), "excluded": len(region.exclude)}
     return {
         **known_by,
-        **_of_the_stain(summary.scores()),
+        **_of_the_stain(summary.scores() | assessment.to_json()),
         **{key: summary[key] for key in ("mpp", "model", "types", "stains", "settings")},
-        "type_model": summary.get("type_model"),
+        **{key: summary.get(key) for key in ("type_model", "stain_model", "quality_model")},
         "region": outlines | {"sha256": region.sha256} if region.has_outlines else None,
     }
 
@@ -150,7 +160,8 @@ class Report:
 
     @classmethod
     def of(cls, case: Case) -> "Report":
-        sections = {s.marker: Section(s, s.results()) for s in case.stains.values()}
+        assessments = case.assessments()
+        sections = {s.marker: Section(s, s.results(), assessments) for s in case.stains.values()}
         findings = {marker: section.finding for marker, section in sections.items()}
         decision = decide(findings, case.ish, case.rules)
         return cls(case, sections, decision, datetime.now().astimezone())

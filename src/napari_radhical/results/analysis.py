@@ -18,11 +18,15 @@ from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.cell_types.tumour_map import Composition, TumourMap
 from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.clinical.assessment import Basis, basis_of
+from napari_radhical.clinical.markers import Marker
+from napari_radhical.clinical.withholding import Check, Contradiction, Unusable
 from napari_radhical.corrections.edits import Corrections, Edit
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
-from napari_radhical.ihc.scoring import Scoring
+from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT, Scoring
 from napari_radhical.ihc.settings import Cutoffs, Stains
+from napari_radhical.quality.names import STAIN_PATTERNS
+from napari_radhical.quality.reasons import REASONS
 from napari_radhical.results.cell_types import (
     Examples,
     classifier_from,
@@ -37,6 +41,7 @@ from napari_radhical.results.grading import (
     verdicts,
 )
 from napari_radhical.results.nuclei import Nuclei
+from napari_radhical.results.quality import Quality, quality_of
 from napari_radhical.results.record import Inputs, Provenance
 from napari_radhical.results.store import Rows, Store
 from napari_radhical.results.summary import Summary
@@ -44,6 +49,8 @@ from napari_radhical.results.tables import to_arrow, to_names, to_table
 from napari_radhical.slides.records import SlideRecord
 from napari_radhical.slides.regions import Region, rectangle
 from napari_radhical.spreadsheets import inert
+
+_NOT_SHOWN = (*TYPE_COLUMNS, "log2_size_error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +115,7 @@ class Analysis:
             foci=scoring.foci if scoring else (),
             type_counts=self.type_counts,
             composition=self.composition,
+            unusable=self.unusable,
         )
 
     @cached_property
@@ -115,11 +123,23 @@ class Analysis:
         """Per row of `nuclei`, whether it is present and in the region. Whole tiles are stored."""
         if not self.region.has_outlines:
             return self.nuclei.present
-        model, drawn = self.store.columns, self.nuclei.drawn.columns
-        inside = self.store.memo.latest(
-            "inside", self.region, lambda: self.region.holds(model["x"], model["y"])
-        )
+        inside, drawn = self.store.in_region(self.region), self.nuclei.drawn.columns
         return np.append(inside, self.region.holds(drawn["x"], drawn["y"])) & self.nuclei.present
+
+    @cached_property
+    def quality(self) -> Quality:
+        return quality_of(self.nuclei, self.region, self.bounds)
+
+    @cached_property
+    def is_usable(self) -> NDArray[np.bool_]:
+        """Like `in_region`, without the cells that the quality map leaves out."""
+        return np.asarray(self.in_region & (self.quality.reasons == 0))
+
+    @cached_property
+    def unusable(self) -> Unusable:
+        if self.scoring:
+            return self.scoring.unusable
+        return self.quality.unusable(self.in_region, self.types.is_tumour if self.types else None)
 
     @cached_property
     def unread(self) -> list[Box]:
@@ -140,6 +160,11 @@ class Analysis:
             return None
         area_mm2 = self.bounds.area * (self.mpp / 1000) ** 2
         sorted_by, tumour = self._counted_as_tumour(stains)
+        given = verdicts(self.nuclei, inputs.marker, tumour, sorted_by == "automatic")
+        if not self.quality.map.is_clean:
+            given = np.where(
+                self.quality.reasons, LEFT_OUT, AS_MEASURED if given is None else given
+            )
         return Scoring(
             inputs.marker,
             self.nuclei,
@@ -149,12 +174,30 @@ class Analysis:
             basis_of(bool(self.region.include), inputs.all_cells, area_mm2, sorted_by),
             self.bounds,
             self.mpp,
-            verdicts(self.nuclei, inputs.marker, tumour, sorted_by == "automatic"),
+            None if given is None else given.astype(np.uint8, copy=False),
             self.corrections.count,
             self.unread_mm2,
             bool(self.region.include) or self._confirmation in self.corrections.confirmed,
             ignores_foci=self.provenance.is_unchecked,
+            unusable=self.quality.unusable(self.in_region, tumour),
+            contradictions=self._contradictions(inputs.marker),
         )
+
+    def _contradictions(self, marker: Marker) -> tuple[Contradiction, ...]:
+        found = evidence.against(marker, self.mpp) if (evidence := self.quality.evidence) else ()
+        return tuple(map(self.with_confirmation, found))
+
+    def with_confirmation(self, found: Contradiction) -> Contradiction:
+        """Saying whether a person has confirmed this slide despite it."""
+        return found._replace(is_confirmed=self._despite(found.flag) in self.corrections.confirmed)
+
+    def confirmation_despite(self, flag: Check) -> Edit:
+        """The edit by which a person stands by what was said of the slide, against one check."""
+        return Edit(title="Confirm the slide", confirmed=self._despite(flag))
+
+    def _despite(self, flag: Check) -> str:
+        """It lapses with another marker or pixel size."""
+        return f"{flag} as {self.inputs.marker and self.inputs.marker.key} at {float(self.mpp)}"
 
     @property
     def examples(self) -> Examples | None:
@@ -183,13 +226,13 @@ class Analysis:
         """Per row of `nuclei`. Results of formats 1 and 2 have none."""
         return types_of(self.nuclei, self.classifier) if self.provenance.type_model else None
 
-    @property
+    @cached_property
     def type_counts(self) -> tuple[int, ...] | None:
-        """In the region, in the order of `CELL_TYPES`."""
+        """Of the usable cells in the region, in the order of `CELL_TYPES`."""
         if (types := self.types) is None:
             return None
         return tuple(
-            int(np.count_nonzero((types.codes == code) & self.in_region))
+            int(np.count_nonzero((types.codes == code) & self.is_usable))
             for code in range(len(CELL_TYPES))
         )
 
@@ -197,8 +240,8 @@ class Analysis:
     def tumour_map(self) -> TumourMap | None:
         if (types := self.types) is None:
             return None
-        x, y = (self.nuclei[axis][self.in_region] for axis in "xy")
-        return TumourMap.of(x, y, types.codes[self.in_region], self.bounds, self.mpp)
+        x, y = (self.nuclei[axis][self.is_usable] for axis in "xy")
+        return TumourMap.of(x, y, types.codes[self.is_usable], self.bounds, self.mpp)
 
     @cached_property
     def composition(self) -> Composition | None:
@@ -266,7 +309,10 @@ class Analysis:
     def _with_same_cells(self, **changes: Any) -> Self:
         """A copy that keeps what has been worked out about the cells, since that still holds."""
         copy = replace(self, **changes)
-        known = ("in_region", "classifier", "types", "tumour_map", "composition", "scoring")
+        known = (
+            *("in_region", "quality", "is_usable", "unusable", "classifier", "types"),
+            *("type_counts", "tumour_map", "composition", "scoring"),
+        )
         vars(copy).update({name: vars(self)[name] for name in known if name in vars(self)})
         return copy
 
@@ -285,8 +331,13 @@ class Analysis:
         return self.table()
 
     def table(self, for_spreadsheets: bool = False) -> pa.Table:
-        shown = [n for n, v in self.store.columns.items() if v.ndim == 1 and n not in TYPE_COLUMNS]
+        shown = [n for n, v in self.store.columns.items() if v.ndim == 1 and n not in _NOT_SHOWN]
         columns = {name: self.nuclei[name] for name in shown}
+        columns |= {
+            name: values.astype(np.float32).round(3)
+            for name, values in columns.items()
+            if values.dtype == np.float16
+        }
         if scoring := self.scoring:
             measured = scoring.grader.measurements(scoring.cutoffs)
             columns |= {name: values.round(4) for name, values in measured.items()}
@@ -298,6 +349,7 @@ class Analysis:
             "imported_class": self.provenance.imported_classes or (),
             "network_class": ("", *(self.provenance.network_classes or ())[1:]),
             "network_intensity": ("", "faint", "intense"),
+            "stain_pattern": STAIN_PATTERNS,
         }
         for column, names in ((c, names) for c, names in coded.items() if c in columns):
             safe = [str(inert(name)) if for_spreadsheets else name for name in names]
@@ -310,6 +362,9 @@ class Analysis:
             table = table.append_column(
                 "type_probability", to_arrow(types.probability[self.in_region].round(3))
             )
+        if self.provenance.quality_model or not self.quality.map.is_clean:
+            reasons = to_names(self.quality.reasons[self.in_region], list(REASONS))
+            table = table.append_column("unusable", reasons)
         return table
 
     def labels(self, box: Box | None = None, downsample: int = 1) -> NDArray[np.uint32]:

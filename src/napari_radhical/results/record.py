@@ -46,6 +46,8 @@ class Provenance(Frozen):
     version: str
     model: ModelRecord
     type_model: ModelRecord | None = None  # None if the nuclei have no types
+    stain_model: ModelRecord | None = None  # None unless it is a score
+    quality_model: ModelRecord | None = None
     used_preset: bool = True  # rather than thresholds of the user's own
     arithmetic: str
     levels: tuple[LevelShare, ...]
@@ -56,3 +58,8 @@ class Provenance(Frozen):
     imported_classes: tuple[str, ...] | None = None  # of imported nuclei; the first is "", for none
     is_unchecked: bool = False  # Its release, before 0.4, had no checks and knew no HER2 foci.
     note: str | None = None  # what is odd about the slide's file
+
+    @property
+    def models(self) -> list[ModelRecord]:
+        every = self.model, self.type_model, self.stain_model, self.quality_model
+        return [model for model in every if model]

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from napari_radhical.corrections.edits import Corrections, Edit, anchors_of
+from napari_radhical.clinical.withholding import as_check
+from napari_radhical.corrections.edits import Corrections, Edit, anchors_of, judging
 from napari_radhical.errors import RadhicalError
 from napari_radhical.results import exports
 from napari_radhical.results.analysis import Analysis
@@ -89,11 +90,30 @@ class Result(Analysis):
                     raise RadhicalError(f"A cell's id must be from 1 to {self.nuclei.count}.")
                 anchors = anchors_of(self.nuclei, rows, self.mpp)
                 edits.append(Edit(title="Mark tumour", marked=anchors, mark=("tumour", value)))
-        return self.corrected(Corrections((*self.corrections.edits, *edits)))
+        return self.with_edits(*edits)
 
     def confirmed(self) -> "Result":
         """With your word that the cells taken for tumour are that, which makes its status final."""
-        return self.corrected(Corrections((*self.corrections.edits, self.confirmation())))
+        return self.with_edits(self.confirmation())
+
+    def confirmed_despite(self, *flags: str) -> "Result":
+        """With your word that the slide is what it is said to be, which gives it a status again.
+
+        Name the flags that you have looked into, such as `pixel_size_mismatch`. Those that this
+        result does not have are passed over.
+        """
+        named = set(map(as_check, flags))
+        found = self.scoring.assessment.unconfirmed if self.scoring else []
+        return self.with_edits(
+            *(self.confirmation_despite(f.flag) for f in found if f.flag in named)
+        )
+
+    def with_area(self, outline: ArrayLike, *, usable: bool) -> "Result":
+        """With your word against the quality map, inside an outline of (x, y) corners."""
+        return self.with_edits(judging(outline, usable, self.bounds))
+
+    def with_edits(self, *edits: Edit) -> "Result":
+        return self.corrected(Corrections((*self.corrections.edits, *edits))) if edits else self
 
     def save(self, out: str | Path) -> "Result":
         """Copy it, with its corrections, into `out/<name of the slide>/`, and give the copy."""

@@ -22,9 +22,11 @@ from napari_radhical.cells.masks import Columns, RunLengthMasks
 from napari_radhical.errors import RadhicalError
 from napari_radhical.files import explained_write_errors, replacing
 from napari_radhical.geometry import Box, expand_ranges
+from napari_radhical.quality.lattice import Run
 from napari_radhical.results.memo import Memo
 from napari_radhical.results.tables import open_for_arrow, to_lists, to_numpy, to_table
 from napari_radhical.scratch import Scratch
+from napari_radhical.slides.regions import Region
 
 Rows = NDArray[np.intp]
 STORE_PREFIX = "nuclei-"
@@ -43,11 +45,14 @@ class TileRecord(NamedTuple):
     unread: tuple[Box, ...] = ()  # the slide's damaged tiles that it met
     unread_because: str = ""
     arithmetic: str = ""
+    artefacts: tuple[Run, ...] = ()  # on the quality map's lattice
+    square_px: float = 0  # the side of its squares, or 0 if artefacts were not looked for
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "TileRecord":
         boxes: dict[str, Any] = {name: Box(*fields[name]) for name in ("tile", "extent")}
         boxes["unread"] = tuple(Box(*box) for box in fields.get("unread", ()))
+        boxes["artefacts"] = tuple(map(tuple, fields.get("artefacts", ())))
         return cls(**fields | boxes)
 
     def path(self, folder: Path) -> Path:
@@ -141,6 +146,11 @@ class Store:
         # One at a time, so that a million cells are never in memory twice.
         with self._opened(self.folder / "cells.parquet") as file:
             return {name: to_numpy(file.read([name])[name]) for name in file.schema_arrow.names}
+
+    def in_region(self, region: Region) -> NDArray[np.bool_]:
+        return self.memo.latest(
+            "inside", region, lambda: region.holds(self.columns["x"], self.columns["y"])
+        )
 
     def is_whole(self) -> bool:
         """Whether all of its files can be read, and none of its tiles met damage on the slide."""

@@ -9,6 +9,7 @@ from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.cell_types.tumour_map import Composition
 from napari_radhical.clinical.assessment import Assessment
 from napari_radhical.clinical.markers import as_marker
+from napari_radhical.clinical.withholding import Unusable
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.settings import ScoreSettings, Stains
@@ -67,6 +68,7 @@ class Summary(_ReadOnlyDict):
     foci: tuple[Hotspot, ...]
     type_counts: tuple[int, ...] | None  # in the order of `CELL_TYPES`
     composition: Composition | None
+    unusable: Unusable
 
     def __post_init__(self) -> None:
         dict.update(self, self._stored_fields())
@@ -110,6 +112,7 @@ class Summary(_ReadOnlyDict):
             "complete": self.complete,
             "unread": [box._asdict() for box in self.unread],
             "unread_mm2": self.unread_mm2,
+            "unusable": self.unusable.to_json(),
             **self.scores(),
             "types": self.type_counts and dict(zip(CELL_TYPES, self.type_counts, strict=True)),
             **(self.composition._asdict() if self.composition else {}),

@@ -11,6 +11,8 @@ from napari_radhical.cases.entries import CaseImage
 from napari_radhical.cases.running import scored_images
 from napari_radhical.cases.storage import relocate
 from napari_radhical.clinical.markers import Marker
+from napari_radhical.clinical.withholding import CHECKS
+from napari_radhical.corrections.edits import Edit
 from napari_radhical.errors import RadhicalError
 from napari_radhical.pipeline.control import Control
 from napari_radhical.plugin.controllers.background import Background, Post
@@ -100,21 +102,11 @@ class CaseController(QObject):
 
     def confirm(self) -> None:
         """Vouch for the tumour cells of every image that waits for that."""
-        slides_of = {image: slides for slides, image in self.case.images()}
-        try:
-            for image, result in self.case.unconfirmed():
-                state = self.shown if self._is_shown(image) else None
-                journals = CaseJournals(self.saver, slides_of[image], image)
-                journal = (
-                    (state and state.journal) or journals.find(result) or journals.make(result)[0]
-                )
-                journal.write([result.confirmation()])
-                image.result = result.corrected(journal.read(result.corrections.edits))
-                if state:
-                    state.journal = journal
-                    self._scorer.recolour(state)
-        finally:
-            self._on_changed()
+        self._apply({image: [result.confirmation()] for image, result in self.case.unconfirmed()})
+
+    def confirm_slides(self) -> None:
+        """Stand by what was said of every slide, against each check that it fails."""
+        self._apply(self.case.confirmations_despite(CHECKS))
 
     def without_mpp(self) -> list[CaseImage]:
         return [image for _, image in self.case.images() if image.lacks_mpp]
@@ -155,6 +147,24 @@ class CaseController(QObject):
         self.saver.save_as(folder)
         if was_running:
             self.run()
+
+    def _apply(self, edits: dict[CaseImage, list[Edit]]) -> None:
+        try:
+            for slides, image in self.case.images():
+                if (result := image.result) is None or image not in edits:
+                    continue
+                state = self.shown if self._is_shown(image) else None
+                journals = CaseJournals(self.saver, slides, image)
+                journal = (
+                    (state and state.journal) or journals.find(result) or journals.make(result)[0]
+                )
+                journal.write(edits[image])
+                image.result = result.corrected(journal.read(result.corrections.edits))
+                if state:
+                    state.journal = journal
+                    self._scorer.recolour(state)
+        finally:
+            self._on_changed()
 
     def _receive(self, slides: MarkerSlides, image: CaseImage, scored: CaseImage) -> None:
         """The user may have gone on meanwhile, and a newer score is never replaced."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_radhical.clinical.markers import Marker
-from napari_radhical.corrections.edits import Edit
+from napari_radhical.corrections.edits import Edit, judging
 from napari_radhical.editing.editor import Editor
 from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.controllers.brush import Brush
@@ -42,7 +42,10 @@ TOOLS = {
     "membrane": Tool(
         "Paint membrane", "E", "napari's brush and eraser, on HER2 membranes.", False, True
     ),
+    "usable": Tool("Usable", "W", "Drag around an area that the quality map wrongly leaves out."),
+    "unusable": Tool("Unusable", "K", "Drag around an area that is spoilt, to leave it out."),
 }
+AREA_TOOLS = ("usable", "unusable")
 _CLICK_SLACK_PX = 4
 
 
@@ -125,7 +128,9 @@ class Tools(QObject):
 
     @property
     def _is_stroking(self) -> bool:
-        return self.name == "split" or (self.with_lasso and TOOLS[self.name].takes_many)
+        return self.name in ("split", *AREA_TOOLS) or (
+            self.with_lasso and TOOLS[self.name].takes_many
+        )
 
     def _act_on(self, editor: Editor, rows: list[int]) -> Edit:
         if not rows:
@@ -172,6 +177,10 @@ class Tools(QObject):
         layer.mode = mode
         if self.name == "split":
             self._corrector.apply(lambda editor: editor.split(points))
+        elif self.name in AREA_TOOLS:
+            self._corrector.apply(
+                lambda _: judging(points, self.name == "usable", state.slide.bounds)
+            )
         else:
             self._corrector.apply(lambda editor: self._act_on(editor, editor.rows_in(points)))
 

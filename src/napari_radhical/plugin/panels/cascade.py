@@ -25,6 +25,7 @@ from napari_radhical.plugin.widgets.basics import (
 from napari_radhical.plugin.widgets.level_sliders import LevelSliders, level_name
 from napari_radhical.plugin.widgets.model_choice import ModelChoice
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
+from napari_radhical.plugin.widgets.quality_box import QualityBox
 from napari_radhical.plugin.widgets.region_box import RegionBox
 from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.plugin.widgets.slide_box import SlideBox
@@ -81,6 +82,7 @@ class CascadePanel(Panel):
             context.segmenter.background, context.segmenter.background.cancel
         )
         self.outcome, self.tumour_box = Text(), TumourBox(context, for_scores=False)
+        self.quality_box = QualityBox(context, for_scores=False)
         self.result_buttons = ResultButtons(context, SlideState.found_nuclei)
         legend = [part for name, rgb in _LEGEND.items() for part in (Swatch(rgb), caption(name))]
         self.expert = folded(
@@ -106,6 +108,7 @@ class CascadePanel(Panel):
         self.lay_out(
             self.slide_box,
             self._analysis,
+            self.quality_box,
             footer=(self.progress, self.outcome, self.tumour_box, self.result_buttons),
         )
         for signal in (

@@ -74,6 +74,11 @@ class CasePanel(Panel):
             "Your word that you have checked them on every image. The subtype is then final.",
             guarded(cases.confirm),
         )
+        self.confirm_slides_button = button(
+            "I have checked: the slides are right",
+            "Your word that the files, markers and pixel sizes are right. It goes into the report.",
+            guarded(cases.confirm_slides),
+        )
         self.draft_box = DraftBox(self.context)
         self.sorter = FileSorter(guarded(cases.add))
         self.mpp = MppBox(cases.share_mpp)
@@ -109,6 +114,7 @@ class CasePanel(Panel):
             self.sorter,
             self._mpp_row,
             self.flags,
+            self.confirm_slides_button,
             self.hint,
             *self.cards.values(),
             self.all_cells,
@@ -239,6 +245,8 @@ class CasePanel(Panel):
         self.hint.say(_CHECK_HINT * is_unconfirmed)
         self.confirm_button.setVisible(is_unconfirmed and not waiting)
         is_told = has_values and not waiting
+        is_doubted = any(section.finding.is_contradicted for section in report.sections.values())
+        self.confirm_slides_button.setVisible(is_told and is_doubted)
         self.subtype.say(report.decision.headline if is_told else "")
         self.reason.say("\n".join(report.conclusions()) if is_told else "")
         self.flags.say("\n".join(report.decision.flags.values()) if is_told else "")

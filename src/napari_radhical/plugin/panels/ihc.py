@@ -26,6 +26,7 @@ from napari_radhical.plugin.widgets.cutoff_box import CutoffBox
 from napari_radhical.plugin.widgets.hovering import describe_cell_at
 from napari_radhical.plugin.widgets.model_choice import ModelChoice
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
+from napari_radhical.plugin.widgets.quality_box import QualityBox
 from napari_radhical.plugin.widgets.region_box import RegionBox
 from napari_radhical.plugin.widgets.result_buttons import ResultButtons
 from napari_radhical.plugin.widgets.score_card import ScoreCard
@@ -62,6 +63,7 @@ class IhcPanel(Panel):
         )
         self.progress = ProgressRow(scorer.background, scorer.cancel)
         self.card, self.tumour_box = ScoreCard(), TumourBox(context, for_scores=True)
+        self.quality_box = QualityBox(context, for_scores=True)
         self.heat_map = Tick(
             "Heat map",
             "The index among the nearest hundred cells; yellow is highest.",
@@ -89,6 +91,7 @@ class IhcPanel(Panel):
         self._scoring = column(
             row(heading("3. Score, and check the tumour"), self.run_button),
             self.card,
+            self.quality_box,
             self.tumour_box,
             self.region_box,
             self.all_cells,

@@ -31,6 +31,7 @@ ROLES = (
     *(
         "types",
         "map",
+        "quality",
         "marks",
         "hotspots",
         "reviewed",
