@@ -13,7 +13,7 @@ from napari_radhical.slides.slide import Slide
 
 Item = TypeVar("Item")
 _PATCH_PX = 256
-_DIMMEST_GLASS = 60
+_DIMMEST_GLASS, _NEARLY_WHITE, _PURE_WHITE = 60, 244, 250
 _TISSUE_CONTRAST, _BLACK = 10, 25
 _MOST_CANDIDATES = 600
 
@@ -70,11 +70,25 @@ def tissue_pixels(slide: Slide, mpp: float, patch_count: int = 16) -> Rgb:
     return _scanned(slide, np.concatenate([patch.reshape(-1, 3) for patch in patches]))
 
 
+def is_pure_white(rgb: Rgb) -> NDArray[np.bool_]:
+    """Allowing for what compression does to it."""
+    return np.asarray(np.minimum(np.minimum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]) >= _PURE_WHITE)
+
+
 def white_point(pixels: Rgb) -> tuple[float, float, float]:
     """The RGB of blank glass, as the median of the brightest 2% of the pixels.
 
-    Where there is no glass, those are the clearest gaps in the tissue.
+    Where there is no glass, those are the clearest gaps in the tissue. Pure white is glass only if
+    other pixels come close to it; a burnt-in label's box stands apart from all the rest.
     """
+    if (is_pure := is_pure_white(pixels)).any() and not is_pure.all():
+        below = _brightest(pixels[~is_pure])
+        if _DIMMEST_GLASS < np.mean(below) < _NEARLY_WHITE:
+            return below
+    return _brightest(pixels)
+
+
+def _brightest(pixels: Rgb) -> tuple[float, float, float]:
     brightness = pixels.sum(axis=1, dtype=np.int32)
     red, green, blue = np.median(pixels[brightness >= np.percentile(brightness, 98)], axis=0)
     return max(float(red), 20), max(float(green), 20), max(float(blue), 20)
