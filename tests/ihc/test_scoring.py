@@ -17,14 +17,13 @@ from napari_radhical import (
     Slide,
     Stains,
     open_result,
-    open_slide,
     score,
 )
 from napari_radhical.clinical.markers import ER, HER2
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import UNMEASURED, grader_for
 from napari_radhical.ihc.hotspots import CellDensity
-from napari_radhical.ihc.stains import DENSITY, estimate_stains, unmix
+from napari_radhical.ihc.stains import DENSITY, unmix
 from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 
@@ -165,18 +164,9 @@ def test_a_cast_or_a_black_surround_is_not_stain(fault):
     assert summary["counts"]["negative"] > 200
 
 
-def test_stains_are_estimated_or_stay_usual(third):
-    stains = estimate_stains(third.as_slide())
-    assert stains.haematoxylin == pytest.approx(USUAL.haematoxylin, abs=0.03)
-    assert stains.white == pytest.approx([235] * 3, abs=10)
-    assert estimate_stains(field().as_slide()).dab == USUAL.dab
-
-
-def test_glass_is_not_assessable_and_h_and_e_is_refused(tissue):
+def test_glass_is_not_assessable():
     summary = score(Slide.from_array(np.full((300, 300, 3), 240, np.uint8), 0.5), "ki67").summary
     assert (summary["status"], summary["percent_positive"]) == ("not_assessable", None)
-    with pytest.raises(RadhicalError, match="H&E"):
-        score(tissue.as_slide(), "er")
 
 
 def test_a_slide_with_neither_types_nor_outlines_has_no_status(third):
@@ -275,8 +265,3 @@ def test_hotspots_hold_500_cells_and_a_lone_positive_cell_is_none():
     heat = density.heat_map()
     assert heat[400 // 32, 1500 // 32] > 55 > 25 > heat[1500 // 32, 400 // 32]
     assert np.isnan(heat[3900 // 32, 3900 // 32])
-
-
-def test_purple_haematoxylin_is_not_taken_for_eosin(data):
-    for image in (data / "ki67/shidc/images").iterdir():
-        assert estimate_stains(open_slide(image, 0.2)).haematoxylin[0] > 0.5

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from napari_radhical.cells.masks import Columns
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.membranes import RIDGE_STEPS_PER_OD, SECTORS
-from napari_radhical.ihc.settings import DARKEST_DAB_OD, Cutoffs, Stains
+from napari_radhical.ihc.nuclear_stain import (
+    LIKELY,
+    is_nuclear_by_contrast,
+    is_nucleus,
+    nuclear_stain_probability,
+)
+from napari_radhical.ihc.settings import DARKEST_DAB_OD, GRADED, Cutoffs, Stains
 from napari_radhical.ihc.stains import Floats, unmix, white_density
 
 Grades = NDArray[np.uint8]
@@ -20,7 +26,12 @@ NEGATIVE = 1
 FAINT, INTENSE = 1, 2
 _BLACK_OD = 1.3
 _CLEAR_OD = 0.15  # summed over R, G and B
-_NUCLEAR_CONTRAST, _BROWN_RATIO, _OPAQUE_OD = 1.25, 1.5, 0.6
+_OBSTACLES = (
+    "",
+    "it is no nucleus, but granules, ink or debris",
+    "it lies in black, or at the image's edge",
+    "it is a clear hole",
+)
 _FEWEST_STAINED_SECTORS = 4
 _CREST_PER_RIDGE = 5
 
@@ -32,6 +43,9 @@ class Grader(Protocol):
 
     def measurements(self, cutoffs: Cutoffs, rows: slice = ...) -> Columns: ...
 
+    def reason(self, cutoffs: Cutoffs, row: int) -> str:
+        """Why one cell has its grade, in words."""
+
 
 def grader_for(marker: Marker, columns: Columns, stains: Stains) -> Grader:
     if marker.is_membranous:
@@ -39,44 +53,43 @@ def grader_for(marker: Marker, columns: Columns, stains: Stains) -> Grader:
     return NuclearGrader(columns, stains, graded=marker.grades_intensity)
 
 
-def _unmeasurable(columns: Columns, stains: Stains) -> NDArray[np.bool_]:
-    """In the black of an eyepiece, a fold or ink; or a clear hole, with no stain to read."""
+def _obstacles(columns: Columns, stains: Stains) -> NDArray[np.uint8]:
+    """Per cell, which of `_OBSTACLES` keeps it from being measured, or 0."""
     nucleus, clearest = (
         columns[f"{part}_rgb_od"] - white_density(stains) for part in ("nucleus", "clearest")
     )
     is_hole = nucleus.sum(axis=1) < np.minimum(_CLEAR_OD, clearest.sum(axis=1))
-    is_lit = clearest.min(axis=1) < _BLACK_OD  # False for NaN too
-    return np.asarray(~is_lit | is_hole | np.isnan(nucleus[:, 0]))
+    is_lit = (clearest.min(axis=1) < _BLACK_OD) & ~np.isnan(nucleus[:, 0])
+    return np.select([~is_nucleus(columns), ~is_lit, is_hole], [1, 2, 3]).astype(np.uint8)
 
 
 class NuclearGrader:
-    """By the nucleus's mean DAB, unless that only lies over it from a membrane or the cytoplasm."""
+    """A model says whether the stain is in the nucleus. If it is, its density gives the grade."""
 
     def __init__(self, columns: Columns, stains: Stains, graded: bool) -> None:
         self._haematoxylin, self._dab = unmix(columns["nucleus_rgb_od"], stains).T
         self._surround = unmix(columns["surround_rgb_od"], stains)[:, 1]
-        clearest = unmix(columns["clearest_rgb_od"], stains)[:, 1]
-        # Among crowded positive nuclei the surround is brown too. Then it is enough to be darker
-        # than the gaps between them, and either browner than blue or too dark to tell.
-        is_brown = (self._dab > _BROWN_RATIO * self._haematoxylin) | (self._dab > _OPAQUE_OD)
-        stands_out = self._dab > _NUCLEAR_CONTRAST * self._surround
-        is_nuclear = stands_out | (is_brown & (self._dab > clearest))
+        self._probability = nuclear_stain_probability(columns)
+        self._is_nuclear = self._probability >= LIKELY
+        if (is_unjudged := np.isnan(self._probability)).any():
+            clearest = unmix(columns["clearest_rgb_od"], stains)[:, 1]
+            self._is_nuclear |= is_unjudged & is_nuclear_by_contrast(
+                self._haematoxylin, self._dab, self._surround, clearest
+            )
+        self._network_class = columns.get("network_class")
+        self._is_nuclear |= self._network_class is not None  # A LadderNet decides for itself.
+        self._cutoff_names = GRADED if graded else ("ki67",)
         # Ki67 ignores intensity, so its cut-off must not move with a scanner's contrast.
-        gain = 1 if graded else DARKEST_DAB_OD / stains.darkest_dab
-        self._unmeasured = _unmeasurable(columns, stains)
-        density = np.where(self._unmeasured, np.nan, gain * self._dab * is_nuclear)
+        self._gain = 1 if graded else DARKEST_DAB_OD / stains.darkest_dab
+        self._obstacles = _obstacles(columns, stains)
+        self._unmeasured = self._obstacles > 0
+        density = np.where(self._unmeasured, np.nan, self._gain * self._dab * self._is_nuclear)
         self.density = density.astype(np.float32)
-        self._graded, self._network_class = graded, columns.get("network_class")
-        if self._network_class is not None:  # It has said which stain is nuclear.
-            self.density = np.where(self._unmeasured, np.nan, gain * self._dab).astype(np.float32)
 
     def grades(self, cutoffs: Cutoffs) -> Grades:
         grades = self._unmeasured * np.uint8(UNMEASURED)
-        steps = (
-            (cutoffs.weak, cutoffs.moderate, cutoffs.strong) if self._graded else (cutoffs.ki67,)
-        )
-        for step in steps:
-            grades += self.density >= step
+        for name in self._cutoff_names:
+            grades += self.density >= getattr(cutoffs, name)
         if (called := self._network_class) is None:
             return grades
         decided = (called > NEGATIVE) * grades.clip(min=1)
@@ -89,6 +102,23 @@ class NuclearGrader:
             "surround_dab_od": self._surround[rows],
         }
 
+    def reason(self, cutoffs: Cutoffs, row: int) -> str:
+        if self._obstacles[row]:
+            return _OBSTACLES[self._obstacles[row]]
+        if self._network_class is not None and self._network_class[row]:
+            is_negative = self._network_class[row] == NEGATIVE
+            return f"the LadderNet calls it {'negative' if is_negative else 'positive'}"
+        density, probability = self._gain * self._dab[row], self._probability[row]
+        steps = [getattr(cutoffs, name) for name in self._cutoff_names]
+        stain = f"stain of {density:.2f}" + " on Ki67's scale" * (self._gain != 1)
+        if density < steps[0]:
+            return f"its {stain} is under the cut-off, {steps[0]:g}"
+        chance = "" if np.isnan(probability) else f" ({probability:.0%} likely to be)"
+        if not self._is_nuclear[row]:
+            return f"its {stain} is not nuclear{chance}"
+        reached = max(step for step in steps if density >= step)
+        return f"its {stain} is nuclear{chance}, and reaches {reached:g}"
+
 
 class MembraneGrader:
     """By how much of the cell's outline is stained, and how darkly."""
@@ -99,15 +129,15 @@ class MembraneGrader:
         # On a crest the cytoplasm's DAB adds to the membrane's, but alone it is never intense.
         own_od = self.ranked_ridges[_FEWEST_STAINED_SECTORS - 1] / np.float32(RIDGE_STEPS_PER_OD)
         dab = np.minimum(unmix(columns["membrane_rgb_od"], stains)[:, 1], _CREST_PER_RIDGE * own_od)
-        self.density = np.where(_unmeasurable(columns, stains), np.nan, dab).astype(np.float32)
+        self._obstacles = _obstacles(columns, stains)
+        self.density = np.where(self._obstacles > 0, np.nan, dab).astype(np.float32)
         self._unmeasured = np.isnan(self.density)
         self._network_intensity = columns.get("network_intensity")
 
     def grades(self, cutoffs: Cutoffs) -> Grades:
         faint = ridge_steps(cutoffs)
-        needed = math.ceil(round(cutoffs.membrane_complete * SECTORS, 6))
         stained = self.ranked_ridges[_FEWEST_STAINED_SECTORS - 1] >= faint
-        complete = self.ranked_ridges[needed - 1] >= faint
+        complete = self.ranked_ridges[_complete_sectors(cutoffs) - 1] >= faint
         intense = self.density >= cutoffs.membrane_intense
         if (called := self._network_intensity) is not None:
             intense = np.where(called == 0, intense, called == INTENSE)
@@ -122,6 +152,21 @@ class MembraneGrader:
             "membrane_dab_od": self.density[rows],
             "completeness": stained.sum(axis=0, dtype=np.uint8) / np.float32(SECTORS),
         }
+
+    def reason(self, cutoffs: Cutoffs, row: int) -> str:
+        if self._unmeasured[row]:
+            return _OBSTACLES[self._obstacles[row]] or "part of its outline is off the image"
+        stained = np.count_nonzero(self.ranked_ridges[:, row] >= ridge_steps(cutoffs))
+        outline = f"{stained} of its {SECTORS} sectors have a membrane"
+        if stained < _FEWEST_STAINED_SECTORS:
+            return f"{outline}, and {_FEWEST_STAINED_SECTORS} would make it stained"
+        outline += f" ({_complete_sectors(cutoffs)} are complete)"
+        if self._network_intensity is not None and (called := self._network_intensity[row]):
+            return (
+                f"{outline}; the LadderNet calls it {'intense' if called == INTENSE else 'faint'}"
+            )
+        side = "reaches" if self.density[row] >= cutoffs.membrane_intense else "is under"
+        return f"{outline}; its density {side} the {cutoffs.membrane_intense:g} of an intense one"
 
 
 class JoinedGrader:
@@ -142,6 +187,15 @@ class JoinedGrader:
             cutoffs, slice(max(0, start - seam), max(0, stop - seam))
         )
         return {name: np.concatenate([first[name], second[name]]) for name in first}
+
+    def reason(self, cutoffs: Cutoffs, row: int) -> str:
+        seam = len(self._first.density)
+        grader, own_row = (self._first, row) if row < seam else (self._second, row - seam)
+        return grader.reason(cutoffs, own_row)
+
+
+def _complete_sectors(cutoffs: Cutoffs) -> int:
+    return math.ceil(round(cutoffs.membrane_complete * SECTORS, 6))
 
 
 def ridge_steps(cutoffs: Cutoffs) -> int:

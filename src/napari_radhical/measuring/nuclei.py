@@ -10,9 +10,12 @@ from napari_radhical.geometry import Indices
 from napari_radhical.ihc.membranes import edge_radii_um, ray_angles
 from napari_radhical.ihc.stains import DENSITY, Floats
 from napari_radhical.slides.images import LazyImage
+from napari_radhical.slides.sampling import is_pure_white
 
 _SURROUND_RAYS = 16
 _SURROUND_GAP_UM = np.array([1.5], np.float32)
+_GAP_RAYS = 12
+_GAP_SOUGHT_UM = np.array([3, 7, 12, 18], np.float32)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Sampler:
 
 def measure_nuclei(sampler: Sampler, masks: RunLengthMasks, shapes: Columns) -> Columns:
     """Mean densities in R, G and B against 255, so that other stain vectors need no new read."""
-    names = ("nucleus_rgb_od", "surround_rgb_od", "clearest_rgb_od")
+    names = ("nucleus_rgb_od", "surround_rgb_od", "clearest_rgb_od", "brightest_rgb_od")
     if not len(masks):
         return dict.fromkeys(names, np.empty((0, 3), np.float32)) | {
             "texture": np.empty(0, np.float32)
@@ -61,8 +64,19 @@ def measure_nuclei(sampler: Sampler, masks: RunLengthMasks, shapes: Columns) -> 
     is_clearer = 2 * ranks < on_slide.sum(axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):
         around = [(ring * part).sum(axis=1) / part.sum(axis=1) for part in (on_slide, is_clearer)]
-    means = (mean.astype(np.float32) for mean in (inside, *around))
+    means = (mean.astype(np.float32) for mean in (inside, *around, _brightest(sampler, shapes)))
     return dict(zip(names, means, strict=True)) | {"texture": texture.round(4).astype(np.float32)}
+
+
+def _brightest(sampler: Sampler, shapes: Columns) -> Floats:
+    """The brightest of some points around each nucleus, which is usually a gap in the tissue.
+
+    Pure white is passed over, as it may be a label's box, an unscanned area or the image's edge.
+    """
+    y, x = sampler.ray_points(shapes, ray_angles(_GAP_RAYS), _GAP_SOUGHT_UM)
+    rgb = sampler.image.pixels(y, x).reshape(len(y), -1, 3)
+    brightness = (rgb[..., 0].astype(np.int16) + rgb[..., 1] + rgb[..., 2]) * ~is_pure_white(rgb)
+    return np.asarray(DENSITY[rgb[np.arange(len(rgb)), brightness.argmax(axis=1)]])
 
 
 def _inside(sampler: Sampler, masks: RunLengthMasks) -> tuple[Floats, Floats]:

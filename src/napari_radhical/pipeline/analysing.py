@@ -8,13 +8,14 @@ from pathlib import Path
 from napari_radhical.corrections.edits import Corrections
 from napari_radhical.errors import RadhicalError
 from napari_radhical.ihc.settings import Stains
-from napari_radhical.ihc.stains import estimate_stains
+from napari_radhical.ihc.stain_estimate import GAP_COLUMN
 from napari_radhical.pipeline.control import Control, split_devices
 from napari_radhical.pipeline.detections import Detections
 from napari_radhical.pipeline.jobs import Job, Typist
 from napari_radhical.pipeline.retyping import retyped
 from napari_radhical.pipeline.runs import run
 from napari_radhical.results.folders import result_folder
+from napari_radhical.results.grading import stains_of
 from napari_radhical.results.record import Inputs
 from napari_radhical.results.result import Result, open_result
 from napari_radhical.results.saving import commit
@@ -48,7 +49,7 @@ def analyse(
         earlier = None
     kept = _if_its_nuclei_stand(earlier, wanted)
     if out is None and kept is not None and _needs_no_network(kept, slide, wanted):
-        return _usable(_regraded(kept, slide, wanted))
+        return _usable(_regraded(kept, wanted))
 
     scratch = new_scratch() if out is None else None
     with result_folder(
@@ -80,14 +81,18 @@ def _completed(
     if kept is not None and _covers(kept, slide, wanted):
         if staleness(kept, wanted) is Staleness.TYPES:
             kept = retyped(kept, Typist.of(slide, wanted.settings), folder, scratch, control)
-        return _regraded(kept, slide, wanted)
+        return _regraded(kept, wanted)
     if isinstance(imported, Result):
         imported = Detections.stored_in(imported)
-    job, done = Job.of(slide, wanted.settings, wanted.marker, imported), None
-    if kept is not None:  # What two releases of a model found is never mixed.
-        had = kept.provenance.model.sha256, kept.provenance.type_model
-        done = kept.store if had == (job.cascade.model.sha256, job.type_model) else None
-    return run(job, wanted, _stains(slide, wanted, kept), folder, scratch, control, done)
+    job = Job.of(slide, wanted.settings, wanted.marker, imported)
+    done = kept.store if kept is not None and _can_extend(job, kept) else None
+    found = run(job, wanted, folder, scratch, control, done)
+    return replace(found, stains=stains_of(found.store, wanted)) if wanted.marker else found
+
+
+def _can_extend(job: Job, kept: Result) -> bool:
+    is_measured_alike = job.marker is None or GAP_COLUMN in kept.store.columns
+    return is_measured_alike and job.can_extend(kept.provenance)
 
 
 def _usable(result: Result) -> Result:
@@ -123,18 +128,18 @@ def _covers(result: Result, slide: Slide, wanted: Inputs) -> bool:
     return not Job.of(slide, wanted.settings, wanted.marker).plan(wanted.region, result.store)
 
 
-def _regraded(result: Result, slide: Slide, wanted: Inputs) -> Result:
+def _regraded(result: Result, wanted: Inputs) -> Result:
     """The same nuclei, counted and graded as wanted."""
     found_with = result.inputs.settings.for_nuclei().changed(type_model=wanted.settings.type_model)
     settings = wanted.settings.changed(**dict(found_with))
-    inputs, stains = replace(wanted, settings=settings), _stains(slide, wanted, result)
+    inputs, stains = replace(wanted, settings=settings), _stains(result, wanted)
     return Result(inputs, result.provenance, result.nuclei, stains)
 
 
-def _stains(slide: Slide, wanted: Inputs, earlier: Result | None) -> Stains | None:
+def _stains(result: Result, wanted: Inputs) -> Stains | None:
+    """An estimate stands while the region does. So does one that an older release made."""
     if wanted.marker is None:
         return None
-    if wanted.settings.stains:
-        return wanted.settings.stains
-    was_estimated = earlier is not None and earlier.inputs.settings.stains is None
-    return earlier.stains if earlier is not None and was_estimated else estimate_stains(slide)
+    is_estimate_wanted = result.inputs.settings.stains is None and wanted.settings.stains is None
+    stands = result.region == wanted.region or GAP_COLUMN not in result.store.columns
+    return result.stains if is_estimate_wanted and stands else stains_of(result.store, wanted)

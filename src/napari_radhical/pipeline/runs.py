@@ -22,7 +22,6 @@ from napari_radhical.files import (
     remove_scratch_files,
 )
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.settings import Stains
 from napari_radhical.pipeline.cluster import store_tiles_on
 from napari_radhical.pipeline.control import Control
 from napari_radhical.pipeline.execution import map_tiles
@@ -47,13 +46,12 @@ _UNFINISHED_KEPT_S = 30 * 24 * 3600
 def run(
     job: Job,
     wanted: Inputs,
-    stains: Stains | None,
     folder: Path,
     scratch: Scratch | None,
     control: Control,
     done: Store | None = None,
 ) -> Result:
-    """Find the nuclei, into a new store in a locked result folder. The caller commits the result.
+    """Find the nuclei, into a new store in a locked result folder. The caller adds the stains.
 
     The nuclei in `done` are kept, with their ids. `scratch` is given if the folder is temporary.
     """
@@ -76,7 +74,7 @@ def run(
         write_index(store_folder, ordered, no_cells)
     inputs = replace(wanted, settings=wanted.settings.changed(thresholds=job.thresholds))
     nuclei = Nuclei(Store(store_folder, scratch), Corrections(), slide.analysable_mpp())
-    return Result(inputs, _provenance(job, ordered, len(ordered) - len(missing)), nuclei, stains)
+    return Result(inputs, _provenance(job, ordered, len(ordered) - len(missing)), nuclei, None)
 
 
 def _store_tiles(job: Job, folder: Path, tiles: list[Box], control: Control) -> list[TileRecord]:
@@ -92,7 +90,8 @@ def _run_key(job: Job, tiles: list[Box], done: Store | None) -> str:
         return uuid.uuid4().hex[:16]
     inputs = (
         *(__version__, slide.fingerprint, slide.mpp, tiles, done is not None and done.folder.name),
-        *(job.cascade.model.sha256, job.thresholds, job.settings.full_precision, job.type_model),
+        *(job.cascade.model.sha256, job.thresholds, job.settings.full_precision),
+        job.measuring_models,
         *(job.marker and job.marker.compartment, job.detections and job.detections.sha256),
     )
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
@@ -158,7 +157,6 @@ def _provenance(job: Job, records: list[TileRecord], tiles_reused: int) -> Prove
         model=ModelRecord(name="imported detections", sha256=detections.sha256)
         if detections
         else ModelRecord(name=model.card.name, sha256=model.sha256),
-        type_model=job.type_model,
         used_preset=job.settings.thresholds is None,
         arithmetic=", ".join(sorted({record.arithmetic for record in records} - {""})),
         levels=tuple(
@@ -169,4 +167,4 @@ def _provenance(job: Job, records: list[TileRecord], tiles_reused: int) -> Prove
         network_classes=model.card.classes or None,
         imported_classes=tuple(detections.class_names) if detections else None,
         note=cascade.slide.note,
-    )
+    ).changed(**job.measuring_models)

@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_radhical.clinical.markers import Marker
+from napari_radhical.corrections.edits import Corrections
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.ihc.grading import Grader, JoinedGrader, grader_for
+from napari_radhical.ihc.nuclear_stain import as_drawn
 from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
 from napari_radhical.ihc.settings import Stains
 from napari_radhical.ihc.shape_features import (
@@ -15,8 +17,31 @@ from napari_radhical.ihc.shape_features import (
     fit_classifier,
     is_tumour,
 )
+from napari_radhical.ihc.stain_estimate import estimate_stains
 from napari_radhical.ihc.stains import Floats
+from napari_radhical.quality.reasons import LOST_FOCUS
 from napari_radhical.results.nuclei import Nuclei
+from napari_radhical.results.quality import quality_of
+from napari_radhical.results.record import Inputs
+from napari_radhical.results.store import Store
+
+
+def stains_of(store: Store, inputs: Inputs) -> Stains:
+    """Those that were given, or else those of the model's nuclei in the region.
+
+    Nuclei under an artefact are left out, unless there are no others. Blur changes no colour.
+    """
+    assert inputs.marker
+    assert inputs.slide.mpp
+    if inputs.settings.stains:
+        return inputs.settings.stains
+    uncorrected, counted = (
+        Nuclei(store, Corrections(), inputs.slide.mpp),
+        store.in_region(inputs.region),
+    )
+    reasons = quality_of(uncorrected, inputs.region, inputs.slide.bounds).reasons
+    clean = counted & np.isin(reasons, (0, LOST_FOCUS))
+    return estimate_stains(store.columns, clean if clean.any() else counted, inputs.marker)
 
 
 def grader_of(cells: Nuclei, marker: Marker, stains: Stains) -> Grader:
@@ -26,7 +51,7 @@ def grader_of(cells: Nuclei, marker: Marker, stains: Stains) -> Grader:
     )
     if not cells.drawn:
         return model
-    return JoinedGrader(model, grader_for(marker, cells.drawn.columns, stains))
+    return JoinedGrader(model, grader_for(marker, as_drawn(cells.drawn.columns), stains))
 
 
 def _shape_features(cells: Nuclei, stains: Stains, bounds: Box) -> tuple[Floats, Floats]:

@@ -1,0 +1,38 @@
+"""What the stain model says of each object: whether it is a nucleus, and holds the chromogen."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_radhical.cells.masks import Columns
+from napari_radhical.ihc.stains import Floats
+
+LIKELY = 0.5
+
+
+def is_nucleus(columns: Columns) -> NDArray[np.bool_]:
+    """False for granules, bacteria, ink and debris. An object that was not judged is a nucleus."""
+    if "p_not_nucleus" not in columns:
+        return np.ones(len(columns["nucleus_rgb_od"]), bool)
+    return ~(columns["p_not_nucleus"].astype(np.float32) >= LIKELY)
+
+
+def nuclear_stain_probability(columns: Columns) -> Floats:
+    """Given that the object is a nucleus. It is NaN for one that was not judged."""
+    if "p_nuclear_stain" not in columns:
+        return np.full(len(columns["nucleus_rgb_od"]), np.nan, np.float32)
+    stained, other = (columns[n].astype(np.float32) for n in ("p_nuclear_stain", "p_not_nucleus"))
+    return np.asarray(np.minimum(stained / (1 - other).clip(min=1e-3), 1), np.float32)
+
+
+def as_drawn(columns: Columns) -> Columns:
+    """What a person has drawn is a nucleus, whatever the model takes it for."""
+    stained = nuclear_stain_probability(columns)
+    return {**columns, "p_nuclear_stain": stained, "p_not_nucleus": np.zeros_like(stained)}
+
+
+def is_nuclear_by_contrast(
+    haematoxylin: Floats, dab: Floats, surround_dab: Floats, clearest_dab: Floats
+) -> NDArray[np.bool_]:
+    """The rule of result formats 1 to 3, whose cells must keep the grades that they had."""
+    is_brown = (dab > 1.5 * haematoxylin) | (dab > 0.6)
+    return (dab > 1.25 * surround_dab) | (is_brown & (dab > clearest_dab))
