@@ -9,6 +9,8 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_radhical.cell_types.calls import TYPE_COLUMNS, CellTypes
 from napari_radhical.ihc.grading import grader_for
 from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT, Scoring
+from napari_radhical.ihc.settings import Stains
+from napari_radhical.ihc.stain_estimate import estimate_stains
 from napari_radhical.pipeline.control import Control
 from napari_radhical.pipeline.jobs import Job
 from napari_radhical.plugin.controllers.background import Background, Post
@@ -36,6 +38,7 @@ class Live(QObject):
         self.show_probabilities = False
         self.frame: Frame | None = None
         self.scoring: Scoring | None = None
+        self.stains: Stains | None = None  # of the frame, until the slide has a score
         self.estimate_s: float | None = None
         self._painter = LivePainter(workspace)
         self._forget()
@@ -89,7 +92,7 @@ class Live(QObject):
         self._previewer, self._estimator = Previewer(), Estimator()
         self._identity: tuple[Any, ...] | None = None
         self._asked: Any = None
-        self.frame = self.scoring = self.estimate_s = None
+        self.frame = self.scoring = self.stains = self.estimate_s = None
 
     def _on_view_changed(self, _: object = None) -> None:
         self._settle.start()
@@ -141,7 +144,7 @@ class Live(QObject):
         self.background.start(work)
 
     def _receive(self, frame: Frame) -> None:
-        self.frame = frame
+        self.frame, self.stains = frame, None
         self._paint()
 
     def _receive_estimate(self, seconds: float) -> None:
@@ -158,12 +161,16 @@ class Live(QObject):
         self.updated.emit()
 
     def _score_view(self, state: SlideState) -> Scoring | None:
-        frame, marker, stains = self.frame, state.marker, state.stains
-        if not (self.show_grades and marker and stains and frame and frame.columns):
+        frame, marker = self.frame, state.marker
+        if not (self.show_grades and marker and frame and frame.columns):
             return None
         columns, slide = frame.columns, state.slide
-        grader = grader_for(marker, columns, stains)
         everything = np.ones(len(columns["x"]), bool)
+        if self.stains is None and state.stains is None:
+            self.stains = estimate_stains(columns, everything, marker)
+        stains = state.stains or self.stains
+        assert stains
+        grader = grader_for(marker, columns, stains)
         cutoffs, mpp = state.settings.cutoffs, slide.analysable_mpp()
         verdicts = None
         if TYPE_COLUMNS[0] in columns and not state.entry.all_cells:

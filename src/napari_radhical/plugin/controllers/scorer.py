@@ -9,8 +9,6 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.scoring import Scoring
-from napari_radhical.ihc.settings import Stains
-from napari_radhical.ihc.stains import estimate_stains
 from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.plugin.controllers.background import Background
 from napari_radhical.plugin.controllers.hotspots import heat_layer, show_hotspots
@@ -35,21 +33,21 @@ class Scorer(QObject):
         super().__init__()
         self._workspace = workspace
         self._queue: list[SlideState] = []  # The first is running.
-        self.background, self._stains, self._spots = Background(), Background(), Background()
+        self.background, self._spots = Background(), Background()
         for background in self.backgrounds:
             background.failed.connect(workspace.say)
         self.background.failed.connect(self._run_next)
         self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._settle.timeout.connect(self._catch_up)
         workspace.opened.connect(self._on_opened)
-        workspace.switched.connect(self._on_switched)
+        workspace.switched.connect(self._settle.start)
         workspace.settings_changed.connect(self._on_settings_changed)
         workspace.layer_lost.connect(self._on_layer_lost)
         regions.changed.connect(self.follow_inputs)
 
     @property
     def backgrounds(self) -> tuple[Background, ...]:
-        return self.background, self._stains, self._spots
+        return self.background, self._spots
 
     @property
     def busy(self) -> bool:
@@ -64,7 +62,6 @@ class Scorer(QObject):
                 state.leave_case()
             self._discard_score(state)
             self._workspace.set_marker(state, marker)
-            self._on_switched()
 
     def use_imported(self, state: SlideState, nuclei: Result) -> None:
         """Score another program's nuclei in place of the model's."""
@@ -205,18 +202,6 @@ class Scorer(QObject):
             self._workspace.put_layer(state, "heat", heat_layer(heat, scoring))
             show_hotspots(self._workspace, state, state.hotspots, scoring)
             self.updated.emit()
-
-    def _on_switched(self) -> None:
-        state = self._workspace.current
-        if state and state.marker and not (state.estimated_stains or state.obstacle()):
-            slide = state.slide
-
-            def done(stains: Stains) -> None:
-                if slide is state.slide:
-                    self._workspace.set_estimated_stains(state, stains)
-
-            self._stains.start(lambda control, post: estimate_stains(slide), done)
-        self._settle.start()
 
     def _on_layer_lost(self, state: SlideState, role: str) -> None:
         if role == "slide":

@@ -187,4 +187,4 @@ class IhcPanel(Panel):
             score or live.scoring,
             bool((card := state.card) and card.classes),
         )
-        self.stain_box.refresh(state.stains, state.settings.stains is not None)
+        self.stain_box.refresh(state.stains or live.stains, state.settings.stains is not None)

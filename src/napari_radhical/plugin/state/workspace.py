@@ -13,7 +13,7 @@ from napari_radhical.cases.entries import CaseImage, SharedSettings, SlideEntry
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.errors import RadhicalError
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.settings import ScoreSettings, Stains
+from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.plugin.kinds import LayerData
 from napari_radhical.plugin.layers.external import is_external_image, slide_of_layer
 from napari_radhical.plugin.layers.results import layers_at
@@ -153,10 +153,6 @@ class Workspace(QObject):
         state.marker, usual = marker, "ihc" if marker else "he"
         if state.settings.model in {"he", "ihc"} - {usual}:
             state.change_settings(model=usual, thresholds=None)
-        self.settings_changed.emit()
-
-    def set_estimated_stains(self, state: SlideState, stains: Stains) -> None:
-        state.estimated_stains = stains
         self.settings_changed.emit()
 
     def use_lab_preset(self, preset: ScoreSettings) -> None:
