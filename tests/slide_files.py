@@ -142,7 +142,7 @@ def write_mrxs(folder, rgb, mpp):
     return folder / "a.mrxs"
 
 
-def write_dicom(folder, rgb, mpp, name="a", suffix=".dcm"):
+def write_dicom(folder, rgb, mpp, name="a", suffix=".dcm", profile=None):
     series, stem = generate_uid(), len(list((folder / name).glob("*")))
     (folder / name).mkdir(exist_ok=True)
     for number, level in enumerate(levels_of(rgb)):
@@ -176,6 +176,10 @@ def write_dicom(folder, rgb, mpp, name="a", suffix=".dcm"):
                 "PixelData": np.array(frames).tobytes(),
             }
         )
+        if profile:
+            optics = Dataset()
+            optics.ICCProfile = profile
+            file.OpticalPathSequence = [optics]
         path = folder / name / f"{stem + number}{suffix}"
         pydicom.dcmwrite(path, file, enforce_file_format=True)
     return folder / name

@@ -13,7 +13,7 @@ import slide_files
 import tifffile
 from PIL import Image, ImageCms
 
-from napari_radhical import Slide, open_result, open_slide, score, segment
+from napari_radhical import Region, Slide, open_result, open_slide, score, segment
 from napari_radhical.geometry import Box
 from napari_radhical.slides import overview, strips
 from napari_radhical.slides.arrays import slide_of_arrays
@@ -98,11 +98,54 @@ def test_side_images_without_names_are_neither_levels_nor_scans(tmp_path):
     )
 
 
-def test_an_icc_profile_is_never_applied_and_the_result_says_so(tmp_path):
-    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
-    tifffile.imwrite(tmp_path / "a.tif", RGB, iccprofile=profile)
-    assert np.array_equal(whole(open_slide(tmp_path / "a.tif")), RGB)
-    assert segment(tmp_path / "a.tif", mpp=0.5).summary["icc_profile_applied"] is False
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+# The same primaries under each other's names: it restores an image that is stored as BGR.
+BGR = SRGB.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+
+
+def write_profiled(folder, kind, rgb, profile):
+    if kind == "dicom":
+        return slide_files.write_dicom(folder, rgb, 0.5, profile=profile)
+    if kind == "tif":
+        tifffile.imwrite(folder / "a.tif", rgb, tile=(128, 128), iccprofile=profile)
+    elif kind == "jpeg.tif":
+        options = {"compression": "jpeg", "compressionargs": {"level": 100}, "subsampling": (1, 1)}
+        tifffile.imwrite(folder / "a.jpeg.tif", rgb, tile=(256, 256), iccprofile=profile, **options)
+    else:
+        Image.fromarray(rgb).save(
+            folder / f"a.{kind}", icc_profile=profile, quality=100, subsampling=0
+        )
+    return folder / f"a.{kind}"
+
+
+@pytest.mark.parametrize("kind", ["tif", "jpeg.tif", "png", "jpg", "dicom"])
+def test_an_icc_profile_is_applied_once_at_every_scale(tmp_path, kind):
+    stored = np.ascontiguousarray(RGB[..., ::-1])
+    slide = open_slide(write_profiled(tmp_path, kind, stored, BGR), 0.5)
+    plain = Slide.from_array(RGB, 0.5)
+    for step in (1, 1.5, 2, 4):
+        box = plain.at(step).bounds
+        assert np.abs(slide.at(step).read(box) - plain.at(step).read(box).astype(int)).mean() < 1
+    assert np.abs(slide.pyramid()[0].compute() - RGB.astype(int)).mean() < 1
+    assert np.abs(whole(slide.unprofiled) - stored.astype(int)).mean() < 1
+
+
+def test_a_result_says_whether_a_profile_was_applied(tmp_path):
+    lab = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
+    for profile in (BGR, SRGB, lab, b"damaged"):
+        summary = segment(write_profiled(tmp_path, "tif", RGB[:64], profile), mpp=0.5).summary
+        assert summary["icc_profile_applied"] is (profile is BGR)
+        assert ("ICC" in summary.get("note", "")) is (profile not in (BGR, SRGB))
+
+
+def test_nuclei_from_before_a_profile_was_applied_are_kept_but_never_added_to(tmp_path):
+    path = write_profiled(tmp_path, "tif", np.tile(RGB[:64, :, ::-1], (1, 4, 1)), BGR)
+    slide, left = open_slide(path, 0.5), Region.from_box(Box(0, 0, 64, 200))
+    segment(slide.unprofiled, tmp_path / "out", region=left)
+    assert segment(slide, tmp_path / "out", region=left).was_finished
+    wider = segment(slide, tmp_path / "out")
+    assert wider.summary["icc_profile_applied"]
+    assert sorted(wider.cells["x"].to_pylist()) == sorted(segment(slide).cells["x"].to_pylist())
 
 
 def test_wide_strips_are_decoded_once_however_they_are_read(tmp_path, monkeypatch):

@@ -92,7 +92,8 @@ def _completed(
 
 def _can_extend(job: Job, kept: Result) -> bool:
     is_measured_alike = job.marker is None or GAP_COLUMN in kept.store.columns
-    return is_measured_alike and job.can_extend(kept.provenance)
+    is_seen_alike = kept.provenance.icc_profile_applied == job.cascade.slide.is_profiled
+    return is_measured_alike and is_seen_alike and job.can_extend(kept.provenance)
 
 
 def _usable(result: Result) -> Result:

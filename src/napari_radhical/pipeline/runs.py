@@ -164,6 +164,7 @@ def _provenance(job: Job, records: list[TileRecord], tiles_reused: int) -> Prove
             for level, share in zip(cascade.levels, shares, strict=True)
         ),
         tiles_reused=tiles_reused,
+        icc_profile_applied=cascade.slide.is_profiled,
         network_classes=model.card.classes or None,
         imported_classes=tuple(detections.class_names) if detections else None,
         note=cascade.slide.note,

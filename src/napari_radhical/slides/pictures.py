@@ -33,7 +33,7 @@ def open_picture(path: Path) -> Slide:
             path=path,
             view_only_because=NOT_RGB if _is_grey(file) else None,
             has_gaps=file.has_transparency_data,
-        )
+        ).with_profile(file.info.get("icc_profile"))
 
 
 def _is_grey(file: Image.Image) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from napari_radhical.errors import PixelSizeError, SlideError
 from napari_radhical.geometry import Box
 from napari_radhical.slides.images import HalvedImage, LazyImage, Rgb, StretchedImage, WholeImage
 from napari_radhical.slides.pixel_size import COARSEST_ANALYSABLE_MPP, SMALLEST_MPP
+from napari_radhical.slides.profiles import ProfiledImage, conversion_to_srgb
 from napari_radhical.slides.pyramids import rgb_pyramid
 from napari_radhical.slides.records import SlideRecord
 
@@ -23,6 +25,7 @@ LARGEST_SIDE_PX = 1_000_000
 NOT_RGB = "it is not an RGB image"
 SEVERAL_PLANES = "it holds several planes or channels; export one as RGB"
 SEVERAL_SCANS = "it holds several scans; export each to a file of its own"
+_UNUSABLE_PROFILE = "Its ICC profile cannot be used, so its colours are as the file stores them."
 _SAME_SCALE = 1e-6
 
 
@@ -107,6 +110,7 @@ class Slide:
         remarks = {
             "origin": any(self.origin) and self.origin,
             "view_only_because": self.view_only_because,
+            "icc_profile_applied": self.is_profiled,
             "note": self.note,
         }
         return {n: getattr(self, n) for n in names} | {n: v for n, v in remarks.items() if v}
@@ -115,6 +119,29 @@ class Slide:
         """The damaged level-0 tiles that reading has met there, each with the cause."""
         unread = self.levels[0].unread.copy()
         return {tile: cause for tile, cause in sorted(unread.items()) if tile.clipped(box).area}
+
+    def with_profile(self, profile: bytes | None) -> "Slide":
+        """With its file's ICC profile applied. One that cannot be used is noted."""
+        if not profile or self.view_only_because == NOT_RGB:
+            return self
+        try:
+            convert = conversion_to_srgb(profile)
+        except ValueError:
+            return replace(self, note=" ".join(filter(None, (self.note, _UNUSABLE_PROFILE))))
+        if convert is None:
+            return self
+        return self._with_levels(ProfiledImage(level, convert) for level in self.levels)
+
+    @property
+    def is_profiled(self) -> bool:
+        """Whether an ICC profile changes its colours."""
+        return isinstance(self.levels[0], ProfiledImage)
+
+    @cached_property
+    def unprofiled(self) -> "Slide":
+        """In the colours that its file stores, which is how releases before 0.4 saw it."""
+        stored = [level.stored for level in self.levels if isinstance(level, ProfiledImage)]
+        return self._with_levels(stored) if stored else self
 
     def with_mpp(self, mpp: float) -> "Slide":
         return replace(self, mpp=mpp)
@@ -147,13 +174,14 @@ class Slide:
     @cached_property
     def unreduced(self) -> "Slide":
         """The slide without the file's coarser levels, which lost colour to compression."""
-        return (
-            self if len(self.levels) == 1 else replace(self, levels=self.levels[:1], _resampled={})
-        )
+        return self if len(self.levels) == 1 else self._with_levels(self.levels[:1])
 
     def pyramid(self) -> "list[Array]":
         """Lazy dask arrays that halve in size, down to about a screenful."""
         return rgb_pyramid(self.bounds, lambda step: self.at(step).read)
+
+    def _with_levels(self, levels: Iterable[LazyImage]) -> "Slide":
+        return replace(self, levels=tuple(levels), _resampled={})
 
     def _resample(self, downsample: float) -> LazyImage:
         finer = [level for level in self.levels if max(self._steps(level)) <= downsample * 1.02]

@@ -181,7 +181,7 @@ def _slide_in(file: tifffile.TiffFile, path: Path) -> Slide:
         view_only_because=_why_view_only(scan, scans),
         has_gaps=any(page.extrasamples) or not all(page.databytecounts),
         note=magnification_conflict(mpp, tiff_magnification(page)),
-    )
+    ).with_profile(page.iccprofile or file.pages.first.iccprofile)
 
 
 def _pixel_count(series: tifffile.TiffPageSeries) -> int:

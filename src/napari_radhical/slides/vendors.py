@@ -89,4 +89,9 @@ def open_with_openslide(path: Path) -> Slide:
         has_gaps=True,
         origin=(left, top),
         note=magnification_conflict(mpp, number("objective-power")),
-    )
+    ).with_profile(_profile_of(handle.file))
+
+
+def _profile_of(file: openslide.OpenSlide) -> bytes | None:
+    """From an empty region, since `color_profile` raises for a profile that is damaged."""
+    return file.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")
