@@ -42,7 +42,7 @@ def is_of_slide(result: Analysis, slide: SlideRecord) -> bool:
         return False
     return result.store.memo.remember(
         ("shown by", slide.fingerprint),
-        lambda: shows_nuclei_of(open_slide(path), result.store, result.mpp),
+        lambda: shows_nuclei_of(open_slide(path).unprofiled, result.store, result.mpp),
     )
 
 

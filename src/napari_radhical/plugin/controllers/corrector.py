@@ -29,7 +29,7 @@ class Corrector(QObject):
 
     def editor(self) -> Editor:
         state, result = self._target()
-        return Editor(result, partial(self._job_for, state))
+        return Editor(result, partial(self._job_for, state, result))
 
     def apply(self, make: Callable[[Editor], Edit | None]) -> None:
         state, _ = self._target()
@@ -65,12 +65,14 @@ class Corrector(QObject):
             self._show(state)
         return saved
 
-    def _job_for(self, state: SlideState) -> Job:
-        key = (state.slide, state.marker, state.model, state.thresholds, state.settings.type_model)
+    def _job_for(self, state: SlideState, result: Result) -> Job:
+        # A drawn nucleus is measured in the colours that the result's others were.
+        slide = state.slide if result.provenance.icc_profile_applied else state.slide.unprofiled
+        key = (slide, state.marker, state.model, state.thresholds, state.settings.type_model)
         if self._job is None or self._job[0] != key:
             # Colours are measured even without a marker, so that drawn nuclei can be scored later.
             usual = HER2 if state.model.card.intensity else ER
-            self._job = key, Job.of(state.slide, state.settings, state.marker or usual)
+            self._job = key, Job.of(slide, state.settings, state.marker or usual)
         return self._job[1]
 
     def _target(self) -> tuple[SlideState, Result]:
