@@ -1,9 +1,14 @@
-"""How far a field's count and Ki67 index move when its stain or its imaging changes."""
+"""How far a field's count and Ki67 index move when its stain or its imaging changes.
+
+It also runs the parts of `trust.py`. Name some parts as arguments to run only those.
+"""
 
 import io
+import sys
 
 import cv2
 import numpy as np
+import trust
 from common import DATA, report
 from PIL import Image
 
@@ -73,6 +78,12 @@ def moves(names, is_ihc):
         )
 
 
-if __name__ == "__main__":
+def imaging():
     moves(("he/monuseg", "he/tnbc"), False)
     moves(("ki67/bcdata", "ki67/dcis", "ki67/tmarker"), True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (imaging, *trust.PARTS)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
