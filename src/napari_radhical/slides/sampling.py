@@ -56,20 +56,6 @@ def tissue_share(slide: Slide, boxes: list[Box]) -> NDArray[np.float64]:
     return np.array(shares)
 
 
-def tissue_pixels(slide: Slide, mpp: float, patch_count: int = 16) -> Rgb:
-    """(n, 3) colours at about `mpp`, from patches spread over the tissue."""
-    step = 2.0 ** max(0, round(math.log2(mpp / slide.analysable_mpp())))
-    image = slide.at(step)
-    boxes = [box.clipped(image.bounds) for box in image.bounds.tiles(_PATCH_PX, _PATCH_PX)]
-    if len(boxes) > patch_count:
-        boxes = spread(boxes, _MOST_CANDIDATES)
-        shares = tissue_share(slide, [box.scaled(step) for box in boxes])
-        boxes = [box for box, s in zip(boxes, shares, strict=True) if s >= shares.max() / 2]
-    skip = 2 if len(boxes) > 2 else 1
-    patches = [image.read(box)[::skip, ::skip] for box in spread(boxes, patch_count)]
-    return _scanned(slide, np.concatenate([patch.reshape(-1, 3) for patch in patches]))
-
-
 def is_pure_white(rgb: Rgb) -> NDArray[np.bool_]:
     """Allowing for what compression does to it."""
     return np.asarray(np.minimum(np.minimum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]) >= _PURE_WHITE)
