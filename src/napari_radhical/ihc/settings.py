@@ -53,15 +53,15 @@ class Stains(Frozen):
     )
     dab: StainVector = Field(
         _unit((0.27, 0.57, 0.78)),
-        title="DAB",
-        description="How much red, green and blue the brown stain absorbs.",
+        title="Chromogen",
+        description="How much red, green and blue the brown or red stain absorbs.",
     )
 
     darkest_dab: float = Field(
         DARKEST_DAB_OD,
         ge=DARKEST_DAB_OD / 2,
         le=DARKEST_DAB_OD,
-        title="Darkest DAB",
+        title="Darkest stain",
         description="How dark this scanner shows full staining. Ki67 is judged against it.",
     )
 
@@ -73,7 +73,7 @@ class Stains(Frozen):
 
 
 class Cutoffs(Frozen):
-    """Optical densities of DAB, base 10. A cell reaches a grade at its cut-off.
+    """Optical densities of the chromogen, base 10. A cell reaches a grade at its cut-off.
 
     Examples
     --------
@@ -87,7 +87,7 @@ class Cutoffs(Frozen):
     ki67: Density = Field(
         0.25,
         title="Positive",
-        description="A nucleus is positive from here, on a scale where the darkest DAB is 2.",
+        description="A nucleus is positive from here, on a scale where the darkest stain is 2.",
     )
     membrane_faint: Density = Field(
         0.03,

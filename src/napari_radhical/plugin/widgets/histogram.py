@@ -17,7 +17,7 @@ _AXIS_PX = 14
 
 class Histogram(QWidget):
     def __init__(self) -> None:
-        super().__init__(toolTip="Cells by DAB optical density. Heights are square roots.")
+        super().__init__(toolTip="Cells by the optical density of their stain. Heights are square roots.")
         self.setFixedHeight(66)
         self.counts = np.zeros(_BINS, np.intp)
         self._cutoffs: list[float] = []
@@ -51,7 +51,7 @@ class Histogram(QWidget):
         flag = Qt.AlignmentFlag
         labels = {
             "0": flag.AlignLeft,
-            "DAB density": flag.AlignHCenter,
+            "Stain density": flag.AlignHCenter,
             f"{LARGEST_OD}+": flag.AlignRight,
         }
         for text, side in labels.items():

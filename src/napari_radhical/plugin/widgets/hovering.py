@@ -13,10 +13,10 @@ from napari_radhical.plugin.state.slide import SlideState
 from napari_radhical.quality.reasons import REASON_TEXTS
 
 _MEASUREMENTS = {
-    "dab_od": "DAB {:.2f}",
+    "dab_od": "stain {:.2f}",
     "surround_dab_od": "around {:.2f}",
     "haematoxylin_od": "haematoxylin {:.2f}",
-    "membrane_dab_od": "membrane DAB {:.2f}",
+    "membrane_dab_od": "membrane stain {:.2f}",
     "completeness": "{:.0%} complete",
 }
 
@@ -35,7 +35,7 @@ def describe_cell_at(state: SlideState, live: Live, world: Any) -> str:
     elif score is not None and score.scoring and (cell := score.nuclei.ids(Box.pixel(y, x)).item()):
         spoilt_by = REASON_TEXTS[score.quality.reasons[cell - 1]]
         return _describe(score.scoring, cell - 1, f"Cell {cell}", score.types, spoilt_by)
-    return "Point at a cell to see its measurements."
+    return "Point at a cell to see why it has its grade."
 
 
 def _describe(

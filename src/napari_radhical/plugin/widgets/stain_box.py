@@ -50,13 +50,13 @@ class StainBox(QWidget):
         self.origin = Text()
         self.estimate_button = button(
             "Use the estimate",
-            "Go back to the colours measured on this slide.",
+            "Go back to the colours measured on the counted cells.",
             lambda: workspace.change_settings(stains=None),
         )
         fill(QVBoxLayout(self), *rows, self.darkest, row(self.origin, self.estimate_button))
 
     def refresh(self, stains: Stains | None, is_override: bool) -> None:
-        allow(self, None if stains else "The stain colours are not estimated yet.")
+        allow(self, None if stains else "Score the slide first: the colours come from its cells.")
         allow(self.estimate_button, None if is_override else "The estimate is in use.")
         self.origin.say("Set by you" if is_override else "Estimated" if stains else "Not known")
         if stains is None or stains == self._shown:
