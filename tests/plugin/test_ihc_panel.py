@@ -109,7 +109,7 @@ def test_ki67_has_hotspots_a_heat_map_and_measurements_under_the_pointer(gui, pa
     gui.viewer.cursor.position = tuple(state.layers["slide"].data_to_world((cell["y"], cell["x"])))
     assert f"Cell {cell['id']}: {cell['class']}" in gui.ihc.hovered.text()
     assert f"stain {cell['dab_od']:.2f}" in gui.ihc.hovered.text()
-    reasons = {"negative": "under the cut-off, 1.2", "other": "not taken for tumour"}
+    reasons = {"negative": "under the cut-off, 1.2", "positive": "reaches 1.2", "other": "tumour."}
     assert reasons[cell["class"]] in gui.ihc.hovered.text()
 
 
