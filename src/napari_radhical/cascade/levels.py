@@ -65,8 +65,7 @@ class Cascade:
             if spec.mpp * _LARGEST_ENLARGEMENT >= mpp or spec.kind == "ladder":
                 step = finest * spec.mpp / specs[-1].mpp
                 seen = step * 2 / spec.step_px if spec.kind == "refiner" else step
-                image = (slide.unreduced if spec.mpp <= _COARSEST_DETAILED_MPP else slide).at(seen)
-                image = BalancedImage.of(image, slide, model.card.white)
+                image = network_image(slide, spec.mpp, seen, model.card.white)
                 bounds = slide.bounds.scaled(1 / step)
                 levels.append(Level(network, spec.mpp, step, image, bounds, spec is not specs[-1]))
         if not levels:
@@ -112,6 +111,12 @@ class Cascade:
     def on_slide(self, tile: Box) -> Box:
         """A box of the coarsest level in level-0 pixels."""
         return tile.scaled(self.levels[0].downsample).clipped(self.slide.bounds)
+
+
+def network_image(slide: Slide, mpp: float, downsample: float, white: int | None) -> LazyImage:
+    """The slide as a network with pixels of about `mpp` sees it."""
+    source = slide.unreduced if mpp <= _COARSEST_DETAILED_MPP else slide
+    return BalancedImage.of(source.at(downsample), slide, white)
 
 
 def snapped_downsample(exact: float) -> float:

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_radhical.cascade.covering import cover
-from napari_radhical.cascade.levels import snapped_downsample
+from napari_radhical.cascade.levels import network_image, snapped_downsample
 from napari_radhical.geometry import Box
 from napari_radhical.networks.point_model import DARKNESS_BYTES, PointModel
 from napari_radhical.networks.point_network import interpolated
-from napari_radhical.slides.balancing import BalancedImage
 from napari_radhical.slides.images import LazyImage, Rgb
 from napari_radhical.slides.slide import Slide
 
@@ -37,7 +36,7 @@ class PointReader:
     def of(cls, slide: Slide, model: PointModel) -> Self:
         # On the cascade's own grid, whose chunks are decoded already.
         step = snapped_downsample(model.network.mpp / slide.analysable_mpp())
-        image = BalancedImage.of(slide.unreduced.at(step), slide, model.card.white)
+        image = network_image(slide, model.network.mpp, step, model.card.white)
         return cls(model, slide, image, step)
 
     @torch.inference_mode()
