@@ -21,12 +21,9 @@ from napari_radhical.training.augmentation.restaining import (
     random_staining,
     restain,
 )
-from napari_radhical.training.cell_types.fields import (
-    SLIDE_TRAINING_SHARE,
-    Source,
-    read_typed_fields,
-)
+from napari_radhical.training.cell_types.fields import Source, read_typed_fields
 from napari_radhical.training.data.crops import CROP_MPP, CropSource
+from napari_radhical.training.data.pictures import SLIDE_TRAINING_SHARE
 from napari_radhical.training.evaluation.judging import evaluate_folder
 
 SETTINGS = ScoreSettings(type_model=(*sys.argv[1:], "types")[0])

@@ -19,11 +19,13 @@ from napari_radhical.networks.point_card import point_model_path, read_point_car
 from napari_radhical.networks.point_model import load_type_model
 from napari_radhical.networks.point_network import SHAPE_COLUMNS, Points
 from napari_radhical.slides.synthetic import Stain, draw_tissue
-from napari_radhical.training.cell_types import optimising
 from napari_radhical.training.cell_types.fields import Source, read_typed_fields
+from napari_radhical.training.cell_types.labelling import taught
 from napari_radhical.training.cell_types.teacher import Teacher
-from napari_radhical.training.cell_types.training import train_type_model
+from napari_radhical.training.cell_types.training import fit_type_model
 from napari_radhical.training.evaluation.judging import evaluate_folder
+from napari_radhical.training.points import optimising
+from napari_radhical.training.points.optimising import Schedule
 
 
 def typed(drawn, model, wanted=None, mpp=0.5):
@@ -123,7 +125,8 @@ def marked_folder(tmp_path_factory):
 
 def test_training_on_marked_points_changes_the_types(marked_folder, tmp_path):
     start, out = load_type_model(), tmp_path / "mine.safetensors"
-    train_type_model([Source(marked_folder)], out, 12, start=start, learning_rate=0.01)
+    fields = read_typed_fields([Source(marked_folder)])
+    fit_type_model(fields, out, Schedule(12, learning_rate=0.01), start)
     before, after = (
         evaluate_folder(marked_folder, ScoreSettings(model="he", type_model=name))["type_f1"]
         for name in ("types", str(out))
@@ -140,14 +143,14 @@ def test_a_stopped_run_with_a_teacher_continues(marked_folder, tmp_path, monkeyp
             raise KeyboardInterrupt
 
     monkeypatch.setattr(optimising, "CHECKPOINT_STEPS", 1)
-    teacher, out, steps = tmp_path / "teacher.safetensors", tmp_path / "new.safetensors", []
-    optimising.save_weights(Teacher(), teacher, {})
-    sources = [Source(marked_folder)]
+    out, steps = tmp_path / "new.safetensors", []
+    fields = taught(Teacher().eval(), read_typed_fields([Source(marked_folder)]))
+    assert fields[0].likeness.std(axis=0) == pytest.approx(0.47, abs=0.12)
     with pytest.raises(KeyboardInterrupt):
-        train_type_model(sources, out, 3, teacher=teacher, progress=stop_at_two)
+        fit_type_model(fields, out, Schedule(3, crops_per_step=2), progress=stop_at_two)
     with pytest.raises(RadhicalError, match="other data or settings"):
-        train_type_model(sources, out, 4, teacher=teacher)
-    train_type_model(sources, out, 3, teacher=teacher, progress=lambda step, _: steps.append(step))
+        fit_type_model(fields, out, Schedule(4, crops_per_step=2))
+    fit_type_model(fields, out, Schedule(3, crops_per_step=2), None, lambda s, _: steps.append(s))
     assert steps == [2, 3]
     assert load_type_model(out).name == "new"
 
@@ -157,7 +160,7 @@ def test_a_source_free_of_tumour_labels_its_unmarked_nuclei(tmp_path, save_slide
     drawn.rgb[:, -80:] = 250
     source = Source(save_slide(tmp_path / "node.tif", drawn.rgb, 0.5))
     with pytest.raises(RadhicalError, match="No nucleus has a type"):
-        train_type_model([source], tmp_path / "none.safetensors", 1)
+        fit_type_model(read_typed_fields([source]), tmp_path / "none.safetensors", Schedule(1))
     fields = read_typed_fields([replace(source, is_tumour_free=True)])
     assert [typed.field.name for typed in fields] == ["node-0-0", "node-512-0"]
     assert all((typed.targets == [0, 1, 1]).all() for typed in fields)

@@ -13,9 +13,9 @@ from napari_radhical.pipeline import jobs
 from napari_radhical.slides.synthetic import Stain, draw_tissue
 from napari_radhical.training import tuning
 from napari_radhical.training.data.images import middles, read_fields
+from napari_radhical.training.data.points import read_points
 from napari_radhical.training.evaluation.folds import held_out_by_fold
 from napari_radhical.training.evaluation.metrics import agreement, tally_points
-from napari_radhical.training.evaluation.points import read_points
 from napari_radhical.training.objectives.patches import PatchSource, sure_negatives
 from napari_radhical.training.objectives.semantic import ladder_loss
 from napari_radhical.training.recipe import PAPER_LEVELS, recipe_for

@@ -10,9 +10,10 @@ from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.point_card import read_point_card
 from napari_radhical.networks.point_model import load_type_model
 from napari_radhical.text import printable
-from napari_radhical.training.cell_types.fields import Source
-from napari_radhical.training.cell_types.training import train_type_model
+from napari_radhical.training.cell_types.fields import Source, read_typed_fields
+from napari_radhical.training.cell_types.training import fit_type_model
 from napari_radhical.training.data.images import DataSet
+from napari_radhical.training.points.optimising import Schedule
 from napari_radhical.training.recipe import Stain
 
 _STEPS, _STEPS_FROM_A_MODEL = 6000, 1000
@@ -42,15 +43,14 @@ def train_types(
     mpp: float | None,
 ) -> None:
     total = steps or (_STEPS_FROM_A_MODEL if start else _STEPS)
+    rate = learning_rate or (_LEARNING_RATE_FROM_A_MODEL if start else _LEARNING_RATE)
+    model = load_type_model(start, full_precision=True) if start else None
     with progress_bar("Finding the marked nuclei", transient=False) as update:
-        train_type_model(
-            [Source(folder, stain, mpp=mpp) for folder in folders],
+        fit_type_model(
+            read_typed_fields([Source(folder, stain, mpp=mpp) for folder in folders]),
             out,
-            total,
-            start=load_type_model(start, full_precision=True) if start else None,
-            learning_rate=learning_rate
-            or (_LEARNING_RATE_FROM_A_MODEL if start else _LEARNING_RATE),
-            seed=seed,
+            Schedule(total, learning_rate=rate, seed=seed),
+            model,
             progress=lambda step, loss: update(
                 completed=step, total=total, description=f"Loss {loss:.3f}"
             ),

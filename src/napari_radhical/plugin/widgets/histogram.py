@@ -17,7 +17,9 @@ _AXIS_PX = 14
 
 class Histogram(QWidget):
     def __init__(self) -> None:
-        super().__init__(toolTip="Cells by the optical density of their stain. Heights are square roots.")
+        super().__init__(
+            toolTip="Cells by the optical density of their stain. Heights are square roots."
+        )
         self.setFixedHeight(66)
         self.counts = np.zeros(_BINS, np.intp)
         self._cutoffs: list[float] = []

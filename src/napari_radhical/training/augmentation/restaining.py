@@ -3,13 +3,13 @@
 The tissue's texture and outlines are real. Haematoxylin and DAB are laid on them by Beer–Lambert.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import affine_grid, grid_sample, interpolate, max_pool2d
 
-from napari_radhical.training.augmentation.appearance import blur
+from napari_radhical.training.augmentation.appearance import blur, colour_matrix, mix_channels
 from napari_radhical.training.data.crops import CROP_MPP, Crops
 from napari_radhical.training.data.randomness import (
     chance,
@@ -22,6 +22,14 @@ from napari_radhical.training.data.randomness import (
 # Optical densities in R, G and B that span what scanners make of each stain.
 _HAEMATOXYLINS = ((0.65, 0.70, 0.29), (0.88, 0.45, 0.14), (0.64, 0.58, 0.46), (0.75, 0.60, 0.25))
 _DABS = ((0.27, 0.57, 0.78), (0.14, 0.45, 0.88), (0.46, 0.57, 0.68), (0.38, 0.50, 0.78))
+_PURPLE_HAEMATOXYLINS = ((0.56, 0.76, 0.33), (0.50, 0.80, 0.33), (0.62, 0.74, 0.26))
+_RED_CHROMOGENS = ((0.27, 0.68, 0.68), (0.21, 0.85, 0.48), (0.08, 0.78, 0.62))  # AEC and Fast Red
+_SKY_BLUE_HAEMATOXYLINS = ((0.93, 0.35, 0.1), (0.9, 0.42, 0.08), (0.85, 0.5, 0.16))
+_PURPLE_SHARE, _SKY_BLUE_SHARE, _RED_SHARE = 0.2, 0.12, 0.1
+# The usual haematoxylin and DAB, and what neither explains.
+IHC_VECTORS = (_HAEMATOXYLINS[0], _DABS[0], (0.63, -0.71, 0.30))
+_OVERDRAWN_SHARE = 0.5
+_MEMBRANE_SIGMA_UM, _FAINTEST_RIDGE_OD = 0.55, 0.04
 # Ranges for `random_staining`'s `patterns`.
 NUCLEAR, MEMBRANOUS = (0.0, 0.62), (0.6, 1.0)
 
@@ -43,6 +51,8 @@ class Staining:
     membrane_gaps: Tensor  # 0 for whole rings, 1 for about half missing
     cell_radius_um: Tensor  # how far the cytoplasm reaches from the nucleus
     veil: Tensor  # the share of the cytoplasm's stain that also covers the nucleus
+    granules: Tensor | float = 0.0  # how much of the cytoplasm's stain is gathered into grains
+    raggedness: Tensor | None = None  # 0 to 1: how far membranes stray from clean lines
 
 
 def _hue(batch: Tensor, examples: tuple[tuple[float, float, float], ...]) -> Tensor:
@@ -94,6 +104,57 @@ def random_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Sta
     )
 
 
+def rarer_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Staining:
+    """As `random_staining`, but some have another counterstain, a red chromogen or granules.
+
+    Membranes are ragged, and stain in the cytoplasm alone is seldom as dark as they are.
+    Real IHC keeps its own counterstain, and only some of it gets more chromogen.
+    """
+    od, usual = crops.od, random_staining(crops, patterns)
+    is_red, is_purple = chance(od, _RED_SHARE), chance(od, _PURPLE_SHARE)
+    blue = _hue(od, _SKY_BLUE_HAEMATOXYLINS).where(
+        chance(od, _SKY_BLUE_SHARE), usual.haematoxylin_vector
+    )
+    is_diffuse = (usual.membrane_dab.amax(1) == 0) & (usual.nuclear_dab.amax(1) == 0)
+    is_capped = is_diffuse[:, None] & chance(od, 0.75).flatten(1)
+    staining = replace(
+        usual,
+        cytoplasm_dab=usual.cytoplasm_dab.clamp(max=0.75).where(is_capped, usual.cytoplasm_dab),
+        raggedness=sometimes(od, 0.75, 0.2, 1),
+        haematoxylin_vector=_hue(od, _PURPLE_HAEMATOXYLINS).where(is_purple & ~is_red, blue),
+        dab_vector=_hue(od, _RED_CHROMOGENS).where(is_red, usual.dab_vector),
+        background_dab=usual.background_dab * (1 - 0.6 * is_red),
+        granules=sometimes(od, 0.3, 0.3, 1) * is_diffuse.view_as(is_red),
+    )
+    if crops.is_ihc is None:
+        return staining
+    is_drawn = (~crops.is_ihc | chance(od, _OVERDRAWN_SHARE)).flatten(1)
+    return replace(
+        staining,
+        haematoxylin=staining.haematoxylin * ~crops.is_ihc,
+        background_dab=staining.background_dab * ~crops.is_ihc,
+        nuclear_dab=staining.nuclear_dab * is_drawn,
+        cytoplasm_dab=staining.cytoplasm_dab * is_drawn,
+        membrane_dab=staining.membrane_dab * is_drawn,
+    )
+
+
+def _own_stains(crops: Crops, staining: Staining) -> Tensor:
+    """The optical density of real IHC, with its stains paler or darker, and in some recoloured."""
+    od = crops.od
+    vectors, unmix = colour_matrix(IHC_VECTORS, od.device)
+    others = [staining.haematoxylin_vector, staining.dab_vector]
+    recoloured = torch.stack(
+        [*(hue.flatten(1) for hue in others), vectors[2].expand(len(od), 3)], 1
+    )
+    is_red = staining.dab_vector[:, 1:2] > 0.64
+    hues = vectors.lerp(recoloured, sometimes(od, 0.5, 0, 1).maximum(is_red)[..., 0])
+    amounts = torch.cat(
+        [log_uniform(od, 0.45, 1.4), log_uniform(od, 0.55, 1.5), uniform(od, 0.3, 1.2)], 1
+    )
+    return mix_channels(od, unmix @ (amounts[..., 0] * hues))
+
+
 def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
     """The crops as IHC: their optical density in R, G and B, and their membranes' DAB alone.
 
@@ -125,13 +186,20 @@ def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
     ).clamp(min=0)
     patchiness = smooth_noise(od, 20) * uniform(od, 0, 0.5)
     cytoplasm = cytoplasm * (smooth_noise(od, 4) * uniform(od, 0.05, 0.45) + patchiness).exp()
+    if isinstance(staining.granules, Tensor):
+        grains = smooth_noise(od, 4) + 0.7 * smooth_noise(od, 14) - uniform(od, 0, 1.2)
+        cytoplasm = cytoplasm.lerp(cytoplasm * (3 * grains).clamp(0, 3.5), staining.granules)
     uncovered = 1 - blur(nucleus, sometimes(od, 0.5, 1, 4)) * (1 - staining.veil)
     diffuse = blur(crops.per_nucleus(staining.cytoplasm_dab), uniform(od, 1, 4)) * cytoplasm
     dab += (diffuse + staining.background_dab * tissue.sqrt()) * uncovered
     debris = smooth_noise(od, 10) + 0.5 * smooth_noise(od, 4) - uniform(od, 2.4, 3.2)
     dab += debris.clamp(0, 0.4) * sometimes(od, 0.25, 0.5, 3) * (1 - nucleus)
     membranes = _membranes(crops, staining, borders, beyond_cell_um)
-    dab += membranes
+    if staining.raggedness is None:
+        dab += membranes
+    else:
+        membranes, stain = _ragged(membranes, staining.raggedness, crops.distance_um)
+        dab += stain
 
     variety = (torch.randn_like(staining.nuclear_dab) * uniform(od, 0.05, 0.4).flatten(1)).exp()
     in_nuclei = crops.per_nucleus(variety) * (-nuclear_dab * uniform(od, 0, 2.5)).exp()
@@ -141,7 +209,39 @@ def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
     stained = haematoxylin * staining.haematoxylin * staining.haematoxylin_vector
     solid = 1 - _vacuoles(crops)
     stained = (stained + dab * staining.dab_vector) * solid
+    if crops.is_ihc is not None:
+        own = _own_stains(crops, staining) * crops.is_ihc
+        stained, membranes = stained + own, membranes + _ridges(own) * crops.is_membranous
     return torch.where(crops.has_nuclei, stained, od), membranes * solid * crops.has_nuclei
+
+
+def _ragged(membranes: Tensor, raggedness: Tensor, distance_um: Tensor) -> tuple[Tensor, Tensor]:
+    """The membranes bent and widened; and their stain, which is beaded and seeps into the cells."""
+    unmoved = torch.eye(2, 3, device=membranes.device).expand(len(membranes), -1, -1)
+    places = affine_grid(unmoved, list(membranes.shape), align_corners=False)
+    bends = smooth_noise(membranes, 20, 2) * raggedness * 6 / membranes.shape[-1]
+    bent = grid_sample(membranes, places + bends.permute(0, 2, 3, 1), align_corners=False)
+    widened = spread_out(bent, raggedness * sometimes(membranes, 0.5, 0, 0.7))
+    seepage = blur(widened, uniform(membranes, 4, 8), 16) * sometimes(membranes, 0.4, 0.5, 1.8)
+    grain = raggedness * uniform(membranes, 0, 0.8)
+    beads = (smooth_noise(membranes, 3) * grain - grain**2 / 2).exp()
+    return widened, (widened + seepage * distance_um.clamp(0, 1)) * beads
+
+
+def spread_out(membranes: Tensor, blur_um: Tensor) -> Tensor:
+    """Blurred, but with the crests as high as they were."""
+    widening = (1 + (blur_um / _MEMBRANE_SIGMA_UM) ** 2).sqrt()
+    highest = max_pool2d(membranes, 2, 2)
+    highest = interpolate(max_pool2d(highest, 13, 1, 6), membranes.shape[-2:])
+    return (blur(membranes, blur_um / CROP_MPP, 20) * widening).minimum(highest)
+
+
+def _ridges(od: Tensor) -> Tensor:
+    """The chromogen in lines under 3 µm wide, by which real membranes are model-labelled."""
+    dab = mix_channels(od, colour_matrix(IHC_VECTORS, od.device)[1])[:, 1:2]
+    dab = blur(dab, uniform(od, 1.4, 1.6))
+    ridges = dab - max_pool2d(-max_pool2d(-dab, 13, 1, 6), 13, 1, 6)
+    return ridges * (ridges > _FAINTEST_RIDGE_OD) * (dab > _FAINTEST_RIDGE_OD)
 
 
 def _vacuoles(crops: Crops) -> Tensor:

@@ -1,14 +1,13 @@
 """Drawn tissue as training fields, so that the samples which need no slide are typed rightly."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from napari_radhical.cell_types.names import CELL_TYPES, TUMOUR
 from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.slides.synthetic import Stain, draw_tissue
-from napari_radhical.training.cell_types.fields import FIELD_MPP, TypedField
+from napari_radhical.training.cell_types.fields import TypedField
 from napari_radhical.training.data.images import AnnotatedImage
+from napari_radhical.training.data.pictures import FIELD_MPP
 
 _SIDE_UM = 320
 _FIRST_SEED = 1000  # far from the seeds of the samples and the tests
@@ -30,7 +29,8 @@ def drawn_fields(count: int) -> list[TypedField]:
         in_nest = drawn.tumour[shapes["y"].astype(int), shapes["x"].astype(int)]
         types = np.where(in_nest, TUMOUR, CELL_TYPES.index("stroma"))
         targets = np.eye(len(CELL_TYPES), dtype=np.float32)[types]
-        field = AnnotatedImage(f"drawn-{index}", "drawn", drawn.rgb, drawn.labels, FIELD_MPP)
-        field = replace(field, exhaustive=False)  # So that few crops are of these.
+        field = AnnotatedImage(
+            f"drawn-{index}", "drawn", drawn.rgb, drawn.labels, FIELD_MPP, worth=0.3
+        )
         fields.append(TypedField(field, "ihc" if stain.ihc else "he", shapes, targets, False))
     return fields

@@ -1,7 +1,5 @@
 """A network pretrained on photographs, too slow for slides, whose answers the small one learns."""
 
-from pathlib import Path
-
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -10,9 +8,10 @@ from torch.nn.functional import gelu
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.point_network import TASKS, Head, Points, darkness, interpolated
 
-PRETRAINED = "timm/convnext_pico.d1_in1k"
-_WIDTHS, _DEPTHS = (64, 128, 256), (2, 2, 6)  # its first three stages
+PRETRAINED = "timm/convnext_tiny.fb_in22k"
+_WIDTHS, _DEPTHS = (96, 192, 384), (3, 3, 9)  # its first three stages
 _STEM_PX = 4
+_SKIPPED = 0.1
 
 
 class _ChannelNorm(nn.LayerNorm):
@@ -38,6 +37,8 @@ class _Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         mixed = self.norm(self.conv_dw(x).permute(0, 2, 3, 1))
         change: Tensor = self.mlp["fc2"](gelu(self.mlp["fc1"](mixed))) * self.gamma
+        if self.training:  # Stochastic depth: the marked fields are few, and soon learnt by heart.
+            change = change * (torch.rand_like(change[:, :1, :1, :1]) > _SKIPPED) / (1 - _SKIPPED)
         return x + change.permute(0, 3, 1, 2)
 
 
@@ -80,16 +81,12 @@ class Teacher(nn.Module):
                 weight.copy_(given[name].view_as(weight))
         return teacher
 
-    @classmethod
-    def load(cls, path: Path) -> "Teacher":
-        teacher = cls()
-        try:
-            teacher.load_state_dict(safetensors.torch.load_file(path))
-        except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-            raise RadhicalError(f"{path}: this is not a teacher of cell types.") from error
-        return teacher.eval()
-
     def forward(self, rgb: Tensor, nuclei: Points) -> Tensor:
+        features: Tensor = self.head(self.seen(rgb, nuclei), nuclei.shapes)
+        return features
+
+    def seen(self, rgb: Tensor, nuclei: Points) -> Tensor:
+        """What each stage makes of each nucleus, side by side."""
         # Light on dark would be unlike the photographs, so the sign is turned back.
         x = self.stem((2 - 5 * darkness(rgb)).contiguous(memory_format=torch.channels_last))
         seen = []
@@ -97,5 +94,4 @@ class Teacher(nn.Module):
             x, stride_um = stage(x), self.mpp * _STEM_PX * 2**scale
             row, column = (at / stride_um - 0.5 for at in nuclei[1:3])
             seen.append(norm(interpolated(x, nuclei.image, row, column)))
-        logits: Tensor = self.head(torch.cat(seen, 1), nuclei.shapes)
-        return logits
+        return torch.cat(seen, 1)

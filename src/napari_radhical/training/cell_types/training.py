@@ -5,112 +5,108 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
 
 from napari_radhical.errors import RadhicalError
-from napari_radhical.networks.point_card import Layer, PointCard
-from napari_radhical.networks.point_model import PointModel, save_point_model
+from napari_radhical.networks.point_card import Layer
+from napari_radhical.networks.point_model import PointModel
 from napari_radhical.networks.point_network import PointNetwork
-from napari_radhical.training.cell_types import finishing
-from napari_radhical.training.cell_types.batches import BatchSource
-from napari_radhical.training.cell_types.drawn import drawn_fields
-from napari_radhical.training.cell_types.fields import Source, TypedField, read_typed_fields
-from napari_radhical.training.cell_types.labelling import taught
-from napari_radhical.training.cell_types.optimising import (
+from napari_radhical.training.cell_types.fields import TypedField
+from napari_radhical.training.cell_types.lessons import TYPES, TypeLessons
+from napari_radhical.training.cell_types.teacher import Teacher
+from napari_radhical.training.checkpoints import checkpoint_path
+from napari_radhical.training.points.optimising import (
     Progress,
     Schedule,
     optimise,
     save_weights,
+    silent,
+    train_point_model,
 )
-from napari_radhical.training.cell_types.teacher import Teacher
-from napari_radhical.training.checkpoints import checkpoint_path
 
 LAYERS = (
-    Layer(16, 2, is_read=True),
+    Layer(32, 2, is_read=True),
     Layer(32, 2, is_read=False),
-    Layer(32, 1, is_read=True),
+    Layer(48, 1, is_read=True),
     Layer(64, 2, is_read=False),
-    Layer(64, 1, is_read=True),
-    Layer(96, 2, is_read=False),
     Layer(96, 1, is_read=True),
+    Layer(96, 2, is_read=False),
+    Layer(128, 1, is_read=True),
 )
-_CALIBRATION_BATCHES = 60
+_CROP_UM, _TEACHER_CROP_UM = 128, 112
+_TEACHER_HEAD_SPEED = 8
+_CALIBRATION_CROPS, _FEWEST_OF_A_TYPE = 1000, 100
 
 
-def _silent(step: int, loss: float) -> None:
-    pass
-
-
-def train_teacher(
-    sources: Sequence[Source], out: Path, steps: int, seed: int = 0, progress: Progress = _silent
-) -> None:
-    """Fine-tune a downloaded ConvNeXt on the sources' marked nuclei, for `train_type_model`."""
-    fields, _ = _split(read_typed_fields(sources))
-    schedule = Schedule(steps, 2.5e-4, 1.5e-3, crops_per_step=8, crop_um=96, steps_per_new_batch=1)
+def fit_teacher(
+    fields: Sequence[TypedField], out: Path, schedule: Schedule, progress: Progress = silent
+) -> Teacher:
+    """Fine-tune a downloaded ConvNeXt on the fields' marked nuclei, for `labelling.taught`."""
+    fields, device = _split(fields)[0], torch.device(schedule.device)
     with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        teacher = Teacher.pretrained()
-        batches = BatchSource(_with_targets(fields), schedule.crop_um, teacher.mpp)
-        run = json.dumps(_record(fields, schedule, seed))
-        optimise(teacher, batches, schedule, checkpoint_path(out), run, progress)
+        torch.manual_seed(schedule.seed)
+        teacher = Teacher.pretrained().to(device)
+        lessons = TypeLessons(_with_targets(fields), _TEACHER_CROP_UM, teacher.mpp, device)
+        run, checkpoint = json.dumps(asdict(schedule) | _record(fields)), checkpoint_path(out)
+        optimise(teacher, lessons, schedule, checkpoint, run, progress, _TEACHER_HEAD_SPEED)
     save_weights(teacher, out, {"run": run})
-    checkpoint_path(out).unlink(missing_ok=True)
+    checkpoint.unlink(missing_ok=True)
+    return teacher
 
 
-def train_type_model(
-    sources: Sequence[Source],
+def fit_type_model(
+    fields: Sequence[TypedField],
     out: Path,
-    steps: int,
-    *,
-    teacher: Path | None = None,
+    schedule: Schedule,
     start: PointModel | None = None,
-    drawn_count: int = 0,
-    learning_rate: float = 3e-3,
-    seed: int = 0,
-    progress: Progress = _silent,
+    progress: Progress = silent,
 ) -> None:
-    """Train on the sources' `train` split, from nothing or from `start`, and save it at `out`.
+    """Train from nothing or from `start`, and save it at `out`.
 
-    With a `teacher` it learns from unmarked nuclei too, and `drawn_count` adds fields of drawn
-    tissue. One patient in eight is kept out, to calibrate the probabilities. A run that was stopped
+    One patient in eight is kept out, to calibrate the probabilities. A run that was stopped
     continues when it is called again.
     """
-    labeller = Teacher.load(teacher) if teacher else None
-    fields, held_out = _split(read_typed_fields(sources))
-    if labeller:
-        fields = [taught(labeller, typed) for typed in fields]
-    fields += drawn_fields(drawn_count)
-    schedule = Schedule(
-        steps, learning_rate, learning_rate, crops_per_step=16, crop_um=128, steps_per_new_batch=5
-    )
-    record = _record(fields, schedule, seed) | {"teacher": teacher and teacher.name}
+    fields, held_out = _split(fields)
+    record, device = _record(fields), torch.device(schedule.device)
     if start:
         record["from"] = {"name": start.name, "sha256": start.sha256, **start.card.training}
     with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
+        torch.manual_seed(schedule.seed)
         network = copy.deepcopy(start.network) if start else PointNetwork(LAYERS)
-        batches = BatchSource(_with_targets(fields), schedule.crop_um, network.mpp)
-        finishing.add_batch_norms(network, batches.random(64) if start else None)
-        network.requires_grad_(True)
-        optimise(network, batches, schedule, checkpoint_path(out), json.dumps(record), progress)
-        highs = _finish(network, batches, held_out, schedule)
-    card = PointCard(name=out.stem, white=240, layers=network.layers, highs=highs, training=record)
-    save_point_model(card, network, out)
-    checkpoint_path(out).unlink(missing_ok=True)
+        lessons = TypeLessons(_with_targets(fields), _CROP_UM, network.mpp, device)
+        calibrate = partial(_calibrate, held_out, schedule)
+        train_point_model(network, lessons, schedule, out, record, progress, bool(start), calibrate)
 
 
-def _finish(
-    network: PointNetwork, batches: BatchSource, held_out: Sequence[TypedField], schedule: Schedule
-) -> tuple[tuple[float, ...], ...]:
-    """Fold and calibrate the network, and give the range of its activations."""
-    finishing.fold_batch_norms(network)
+def _calibrate(fields: Sequence[TypedField], schedule: Schedule, network: PointNetwork) -> None:
+    """Fit a temperature and each type's offset to marked nuclei, if there are enough of each."""
+    if not (marked := [typed for typed in fields if typed.targets.any()]):
+        return
+    device, last = torch.device(schedule.device), network.head.to_logits
+    lessons = TypeLessons(marked, _CROP_UM, network.mpp, device, adds_small_tumours=False)
     count = schedule.crops_per_step
-    if marked := [typed for typed in held_out if typed.targets.any()]:
-        unseen = BatchSource(marked, schedule.crop_um, network.mpp, adds_small_tumours=False)
-        finishing.calibrate(network, [unseen.random(count) for _ in range(_CALIBRATION_BATCHES)])
-    return finishing.activation_highs(network, [batches.random(count) for _ in range(8)])
+    batches = [lessons.random(count) for _ in range(0, _CALIBRATION_CROPS, count)]
+    with torch.no_grad():
+        logits = last(torch.cat([network(batch.rgb, batch.points) for batch in batches]))
+    targets = torch.cat([batch.targets[:, TYPES] for batch in batches])
+    weights = (targets.sum(1) < 1.5).float()
+    if (weights @ targets).min() < _FEWEST_OF_A_TYPE:
+        return
+    scale, offsets = nn.Parameter(logits.new_ones(())), nn.Parameter(torch.zeros_like(logits[0]))
+    optimiser = torch.optim.Adam([scale, offsets], 0.02)
+    for _ in range(300):
+        optimiser.zero_grad()
+        losses = cross_entropy(logits * scale + offsets, targets, reduction="none")
+        torch.autograd.backward(losses @ weights / weights.sum())
+        optimiser.step()
+    with torch.no_grad():
+        last.weight.mul_(scale)
+        last.bias.mul_(scale).add_(offsets)
 
 
 def _split(fields: Sequence[TypedField]) -> tuple[list[TypedField], list[TypedField]]:
@@ -128,7 +124,6 @@ def _with_targets(fields: Sequence[TypedField]) -> list[TypedField]:
     return useful
 
 
-def _record(fields: Sequence[TypedField], schedule: Schedule, seed: int) -> dict[str, object]:
+def _record(fields: Sequence[TypedField]) -> dict[str, object]:
     counts = Counter(Path(typed.field.folder).name for typed in fields)
-    nuclei = sum(len(typed.targets) for typed in fields)
-    return {**asdict(schedule), "seed": seed, "fields": counts, "nuclei": nuclei}
+    return {"fields": counts, "nuclei": sum(len(typed.targets) for typed in fields)}

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -40,10 +41,19 @@ class Crops:
     off_field: Tensor  # where the crop reaches past its field
     id_count: int  # more than any id
     classes: Tensor | None  # of each pixel, if the fields have class masks
+    is_ihc: Tensor | None  # of each crop's field, if any of the source's fields is
+    is_membranous: Tensor
+    source_mpp: Tensor  # how many µm of the crop one pixel of its field covers
 
     def per_nucleus(self, table: Tensor) -> Tensor:
         """A (crops, id_count) table as an image: each territory shows its nucleus's entry."""
         return table.gather(1, self.territory.flatten(1)).view_as(self.territory)
+
+    def only(self, chosen: Tensor) -> "Crops":
+        parts: dict[str, Any] = {
+            name: value[chosen] for name, value in vars(self).items() if isinstance(value, Tensor)
+        }
+        return replace(self, **parts)
 
 
 def trusted_pixels(field: AnnotatedImage) -> NDArray[np.bool_]:
@@ -87,7 +97,7 @@ def _sampling_weights(fields: Sequence[AnnotatedImage]) -> Tensor:
 
 def _worth(field: AnnotatedImage) -> float:
     """A factor on an image's sampling weight: blank and partly annotated ones teach less."""
-    return 1.0 if field.exhaustive and field.labels.any() else 0.35
+    return field.worth * (1.0 if field.exhaustive and field.labels.any() else 0.35)
 
 
 def _planes(field: AnnotatedImage) -> tuple[NDArray[np.uint8], NDArray[np.int32], list[float]]:
@@ -111,17 +121,30 @@ def _planes(field: AnnotatedImage) -> tuple[NDArray[np.uint8], NDArray[np.int32]
     return (
         np.dstack([field.image, steps.astype(np.uint8)]).reshape(-1, 4),
         np.where(trusted_pixels(field), territory, -territory).ravel(),
-        [*constants, *np.maximum(nuclear_od, _SMALLEST_NUCLEAR_OD)],
+        [
+            *constants,
+            *np.maximum(nuclear_od, _SMALLEST_NUCLEAR_OD),
+            field.is_ihc,
+            field.is_membranous,
+        ],
     )
+
+
+def _reflected(at: Tensor, last: Tensor) -> Tensor:
+    return last - (at % (2 * last) - last).abs()
 
 
 class CropSource:
     """Cuts batches of crops from annotated images.
 
     All the images lie in one flat buffer, so that a batch takes only a handful of device calls.
+    Past an image's edge lies glass; or, if it `mirrors`, the mirror image, which is not `known`.
     """
 
-    def __init__(self, fields: Sequence[AnnotatedImage], device: torch.device) -> None:
+    def __init__(
+        self, fields: Sequence[AnnotatedImage], device: torch.device, mirrors: bool = False
+    ) -> None:
+        self._mirrors, self._has_ihc = mirrors, any(field.is_ihc for field in fields)
         with ThreadPoolExecutor() as pool:
             colours, territories, constants = zip(*pool.map(_planes, fields), strict=True)
         self._colours = torch.from_numpy(np.concatenate(colours)).to(device).view(torch.int32)
@@ -133,10 +156,11 @@ class CropSource:
         masks = [field.classes.ravel() for field in fields if field.classes is not None]
         self._classes = torch.from_numpy(np.concatenate(masks)).to(device) if masks else None
 
-    def random(self, count: int, side_px: int, zoom: tuple[float, float]) -> Crops:
+    def random(self, count: int, side_px: int, zoom: tuple[float, float] | Tensor) -> Crops:
+        """`zoom` is a range to draw from, or a factor for each crop."""
         chosen = torch.multinomial(self._weights, count, replacement=True)
         height, width, mpp = self._constants[chosen, :3, None, None, None].unbind(1)
-        step = CROP_MPP / mpp / log_uniform(mpp, *zoom)
+        step = CROP_MPP / mpp / (zoom if isinstance(zoom, Tensor) else log_uniform(mpp, *zoom))
         stretch = log_uniform(mpp, 0.87, 1.15)
         # Quarter turns keep more of a small field in the crop than free angles do.
         turns = uniform(mpp, 0, 4)
@@ -151,7 +175,7 @@ class CropSource:
         )
         y = centre_y + down * angle.cos() + across * angle.sin()
         x = centre_x - down * angle.sin() + across * angle.cos()
-        return self._sample(chosen, y, x)
+        return self._sample(chosen, y, x, CROP_MPP / step)
 
     def whole(self, index: int) -> Crops:
         """One whole image as a batch of one, unchanged except for resampling to `CROP_MPP`."""
@@ -161,12 +185,17 @@ class CropSource:
             for size in (height, width)
         )
         grid = torch.stack(torch.meshgrid(y, x, indexing="ij"))[:, None, None].to(self._weights)
-        return self._sample(torch.tensor([index], device=grid.device), grid[0], grid[1])
+        chosen = torch.tensor([index], device=grid.device)
+        return self._sample(chosen, grid[0], grid[1], grid.new_full((1, 1, 1, 1), mpp))
 
-    def _sample(self, chosen: Tensor, y: Tensor, x: Tensor) -> Crops:
+    def _sample(self, chosen: Tensor, y: Tensor, x: Tensor, source_mpp: Tensor) -> Crops:
         constants = self._constants[chosen, :, None, None]
         height, width = constants[:, :1].long(), constants[:, 1:2].long()
         start = self._starts[chosen].view(-1, 1, 1, 1)
+        inside = (y >= -0.5) & (y < height - 0.5) & (x >= -0.5) & (x < width - 0.5)
+        if self._mirrors:
+            y, x = _reflected(y, height - 1), _reflected(x, width - 1)
+        shown = inside | self._mirrors
 
         def row(at: Tensor) -> Tensor:
             return start + at.long().clamp(min=0).minimum(height - 1) * width
@@ -185,17 +214,19 @@ class CropSource:
         planes = along(row(y.floor())).lerp_(along(row(y.floor() + 1)), y - y.floor()).contiguous()
         nearest = row(y.round()) + column(x.round())
         territory = self._territories[nearest]
-        inside = (y >= -0.5) & (y < height - 0.5) & (x >= -0.5) & (x < width - 0.5)
         white = constants[:, 4:7]
         return Crops(
-            od=(255 * white / planes[:, :3].clamp(min=1)).log10_().mul_(inside),
+            od=(255 * white / planes[:, :3].clamp(min=1)).log10_().mul_(shown),
             white=white,
             nuclear_od=constants[:, 7:10],
             has_nuclei=constants[:, 3:4] > 0,
-            distance_um=(torch.where(inside, planes[:, 3:], 255) - _ZERO_STEP) / _STEPS_PER_UM,
+            distance_um=(torch.where(shown, planes[:, 3:], 255) - _ZERO_STEP) / _STEPS_PER_UM,
             territory=territory.abs().long(),
-            known=(territory > 0) | ~inside,
-            off_field=~inside,
+            known=inside if self._mirrors else (territory > 0) | ~inside,
+            off_field=~shown,
             id_count=self._id_count,
-            classes=None if self._classes is None else self._classes[nearest].long() * inside,
+            classes=None if self._classes is None else self._classes[nearest].long() * shown,
+            is_ihc=constants[:, 10:11] > 0 if self._has_ihc else None,
+            is_membranous=constants[:, 11:12] > 0,
+            source_mpp=source_mpp,
         )

@@ -38,6 +38,9 @@ class AnnotatedImage:
     known: NDArray[np.bool_] | None = None  # if given, only these pixels are trained on or judged
     classes: NDArray[np.uint8] | None = None  # of each pixel, for a LadderNet
     patient: str | None = None
+    is_ihc: bool = False  # Restaining then varies its own stains, and lays more on top.
+    is_membranous: bool = False  # Thin lines of its own chromogen are then membranes.
+    worth: float = 1.0  # a factor on how often it is cropped from
 
     def as_slide(self) -> Slide:
         return Slide.from_array(self.image, self.mpp, self.name)

@@ -24,6 +24,13 @@ from napari_radhical.results.result import Result
 from napari_radhical.slides.slide import Slide
 from napari_radhical.training.data.images import AnnotatedImage, DataSet, files_by_name, read_mask
 from napari_radhical.training.data.manifest import Entry, Split
+from napari_radhical.training.data.points import (
+    MarkedCells,
+    TypedPoints,
+    has_types,
+    read_points,
+    read_typed_points,
+)
 from napari_radhical.training.evaluation.metrics import (
     Agreement,
     Points,
@@ -32,13 +39,6 @@ from napari_radhical.training.evaluation.metrics import (
     tally_objects,
     tally_pixels,
     tally_points,
-)
-from napari_radhical.training.evaluation.points import (
-    MarkedCells,
-    TypedPoints,
-    has_types,
-    read_points,
-    read_typed_points,
 )
 from napari_radhical.training.evaluation.restained import restained_fields
 from napari_radhical.training.recipe import ladder_classes, membrane_class

@@ -5,16 +5,13 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.networks.dense import ConvUnit
 from napari_radhical.networks.point_network import PointNetwork
-from napari_radhical.training.cell_types.batches import Batch
+from napari_radhical.training.points.batches import Batch
 
 _HEADROOM = 1.1
-_FEWEST_OF_A_TYPE = 100
 
 
 def _units(network: PointNetwork) -> list[ConvUnit]:
@@ -32,10 +29,10 @@ def add_batch_norms(network: PointNetwork, batch: Batch | None = None) -> None:
         norm.load_state_dict({"running_mean": mean, "running_var": variance}, strict=False)
 
     for unit in _units(network):
-        unit.norm = nn.BatchNorm2d(unit.conv.out_channels)
+        unit.norm = nn.BatchNorm2d(unit.conv.out_channels, device=unit.conv.weight.device)
     if batch is not None:
         hooks = [unit.norm.register_forward_pre_hook(undo) for unit in _units(network)]
-        network.eval()(batch.rgb, batch.nuclei)
+        network.eval()(batch.rgb, batch.points)
         for hook in hooks:
             hook.remove()
 
@@ -61,35 +58,10 @@ def activation_highs(
         for unit, highs in zip(_units(network), seen, strict=True)
     ]
     for batch in batches:
-        network(batch.rgb, batch.nuclei)
+        network(batch.rgb, batch.points)
     for hook in hooks:
         hook.remove()
     # Not the very largest: a rare speck of black would coarsen the steps that pale nuclei need.
     typical = [torch.stack(highs).quantile(0.75, dim=0).double() for highs in seen]
     spans = [high.clamp(min=high.median() / 4) * _HEADROOM for high in typical]
     return tuple(tuple(span.round(decimals=3).tolist()) for span in spans)
-
-
-def calibrate(network: PointNetwork, batches: Sequence[Batch]) -> None:
-    """Fit a temperature and each type's offset to marked nuclei, if there are enough of each."""
-    with torch.no_grad():
-        logits = network.head.to_logits(
-            torch.cat([network(batch.rgb, batch.nuclei) for batch in batches])
-        )
-    targets = torch.cat([batch.targets for batch in batches])
-    weights = (targets.sum(1) == 1).float()
-    if (weights @ targets).min() < _FEWEST_OF_A_TYPE:
-        return
-    scale, offsets = (
-        nn.Parameter(start) for start in (torch.ones(()), torch.zeros(len(CELL_TYPES)))
-    )
-    optimiser = torch.optim.Adam([scale, offsets], 0.02)
-    for _ in range(300):
-        optimiser.zero_grad()
-        losses = cross_entropy(logits * scale + offsets, targets, reduction="none")
-        torch.autograd.backward(losses @ weights / weights.sum())
-        optimiser.step()
-    with torch.no_grad():
-        last = network.head.to_logits
-        last.weight.mul_(scale)
-        last.bias.mul_(scale).add_(offsets)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.errors import RadhicalError
 from napari_radhical.spreadsheets import read_rows
-from napari_radhical.training.evaluation.metrics import Points
 
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")  # Before three digits it could mark thousands.
 _SPELLINGS = {
@@ -23,6 +22,7 @@ _SPELLINGS = {
 }
 
 
+Points = NDArray[np.float64]  # a row of x and y each
 UNKNOWN = -1
 _TYPE_SPELLINGS = {
     **{name: code for code, name in enumerate(CELL_TYPES)},

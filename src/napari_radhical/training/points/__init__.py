@@ -1,0 +1,1 @@
+"""What the training of all point models shares."""
