@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, one_hot
 
 from napari_radhical.networks.point_card import Layer
+from napari_radhical.networks.point_model import PointModel
 from napari_radhical.networks.point_network import TASKS, PointNetwork, Points
 from napari_radhical.quality.names import ARTEFACTS
 from napari_radhical.training.augmentation.appearance import photograph, vary_he
@@ -52,11 +53,13 @@ class QualityLessons:
     @torch.no_grad()
     def random(self, count: int) -> Batch:
         zoom = CROP_MPP / _DRAWN_MPP
-        crops = self._crops.random(count, round(_CROP_UM / _DRAWN_MPP), (0.6 * zoom, 1.7 * zoom))
+        crops = self._crops.random(count, round(_CROP_UM / _DRAWN_MPP), (0.6 * zoom, 2.1 * zoom))
         crops = with_few_ids(crops)
-        od = vary_he(crops).where(
-            ~chance(crops.od, _RESTAINED_SHARE), restain(crops, rarer_staining(crops))[0]
-        )
+        staining = rarer_staining(crops)
+        # Clusters of black nuclei are what is most easily taken for ink.
+        blackened = staining.nuclear_dab * (1 + sometimes(crops.od, 0.4, 1, 4).flatten(1))
+        restained, _ = restain(crops, replace(staining, nuclear_dab=blackened.clamp(max=5)))
+        od = restained.where(chance(crops.od, _RESTAINED_SHARE), vary_he(crops))
         # Tissue ends at glass, and tumour that is black with chromogen at pale stroma.
         shore = smooth_noise(od, 256) + 0.25 * smooth_noise(od, 32) + uniform(od, -0.5, 1.5)
         beyond = (-12 * shore).sigmoid() * chance(od, 0.5)
@@ -91,12 +94,16 @@ class QualityLessons:
 
 
 def fit_quality_model(
-    fields: Sequence[AnnotatedImage], out: Path, schedule: Schedule, progress: Progress = silent
+    fields: Sequence[AnnotatedImage],
+    out: Path,
+    schedule: Schedule,
+    start: PointModel | None = None,
+    progress: Progress = silent,
 ) -> None:
     """The fields should be free of artefacts. Those with outlined nuclei are restained too."""
     counts = Counter(Path(field.folder).name for field in fields)
     with torch.random.fork_rng([]):
         torch.manual_seed(schedule.seed)
         lessons = QualityLessons(fields, torch.device(schedule.device))
-        network = PointNetwork(LAYERS, "quality")
+        network = start or PointNetwork(LAYERS, "quality")
         train_point_model(network, lessons, schedule, out, {"fields": counts}, progress)

@@ -55,8 +55,21 @@ def read_other_ihc(path: Path, worth: float = 1.0, is_membranous: bool = False) 
     return list(map(_without_nuclear_stain, found))
 
 
-def _found(path: Path, worth: float) -> Iterator[tuple[Picture, AnnotatedImage]]:
-    for picture in read_pictures(path, "train", None, _SLIDE_FIELDS, _LEAST_TISSUE, _darkness):
+def read_mixed_ihc(path: Path, mpp: float, worth: float = 1.0) -> list[IhcField]:
+    """From a slide with chromogen in any place. Only its plainly blue nuclei get a label."""
+    fields = []
+    for _, field in _found(path, worth, mpp):
+        inside, ring = _amounts(field)
+        is_nucleus = np.where(_is_blue(inside, ring), 1, np.nan)
+        everywhere = np.ones(field.labels.shape, np.bool_)
+        fields.append(IhcField(field, is_nucleus, 1 - is_nucleus, ring[1], everywhere))
+    return fields
+
+
+def _found(
+    path: Path, worth: float, mpp: float | None = None
+) -> Iterator[tuple[Picture, AnnotatedImage]]:
+    for picture in read_pictures(path, "train", mpp, _SLIDE_FIELDS, _LEAST_TISSUE, _darkness):
         if (field := outlined(picture, str(path), "ihc")).labels.any():
             yield picture, replace(field, is_ihc=True, worth=worth)
 

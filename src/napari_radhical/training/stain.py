@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, smooth_l1_loss
+from torch.nn.functional import avg_pool2d
 
 from napari_radhical.networks.point_card import Layer
+from napari_radhical.networks.point_model import PointModel
 from napari_radhical.networks.point_network import STAIN_OUTPUTS, TASKS, PointNetwork, Points
 from napari_radhical.training.augmentation.appearance import (
+    crisped,
     marking_ink,
     photograph,
     random_defocus_um,
@@ -47,7 +49,7 @@ LAYERS = (
     Layer(64, 1, is_read=True),
 )
 _MPP, _CROP_PX = TASKS["stain"].mpp, 256
-_RESTAINED_SHARE, _MISSIZED_SHARE = 0.75, 0.3
+_RESTAINED_SHARE, _MISSIZED_SHARE = 0.75, 0.45
 _FAINT_OD, _STAINED_OD = 0.06, 0.15
 _OFF_NUCLEUS_UM, _STRAYS_PER_CROP, _STRAY_POOLING = 2.5, 3, 8
 _BLUR_PER_PIXEL = 0.7  # of a scan that is in focus, as a share of its pixel's width
@@ -82,7 +84,7 @@ class StainLessons:
         od = vary_he(crops).where(is_he, restain(crops, staining)[0])
         od = od + marking_ink(crops) * chance(each, 0.5)
         blur_um = random_defocus_um(each, 0.3, 2.4)
-        rgb = scanned(photograph(od, crops, blur_um), round(_MPP / CROP_MPP))
+        rgb = scanned(crisped(photograph(od, crops, blur_um)), round(_MPP / CROP_MPP))
 
         classes = _classes(self._known[ids], staining, points.image, ids, is_he.flatten())
         strays = _strays(od, crops, ~is_real & ~is_he)
@@ -102,9 +104,10 @@ class StainLessons:
             values.split_with_sizes(STAIN_OUTPUTS, dim=1) for values in (outputs, batch.targets)
         )
         losses = 2 * class_losses(objects, right_objects) + class_losses(patterns, right_patterns)
-        for found, right in zip(amounts, right_amounts, strict=True):
-            losses = losses + 0.7 * smooth_l1_loss(found, right, reduction="none", beta=0.3)[:, 0]
-        return mean_over_crops(losses, batch.points)
+        misses = (torch.cat(amounts, 1) - torch.cat(right_amounts, 1)).square().sum(1)
+        # These are of the whole crop, and one that is enlarged holds few nuclei.
+        evenly = batch.points.image.bincount()[batch.points.image].rsqrt()
+        return mean_over_crops(losses, batch.points) + mean_over_crops(misses, batch.points, evenly)
 
 
 def _classes(
@@ -155,6 +158,7 @@ def fit_stain_model(
     ihc: Sequence[IhcField],
     out: Path,
     schedule: Schedule,
+    start: PointModel | None = None,
     progress: Progress = silent,
 ) -> None:
     """`he` is H&E with its nuclei outlined."""
@@ -162,5 +166,5 @@ def fit_stain_model(
     with torch.random.fork_rng([]):
         torch.manual_seed(schedule.seed)
         lessons = StainLessons(he, ihc, torch.device(schedule.device))
-        network = PointNetwork(LAYERS, "stain")
+        network = start or PointNetwork(LAYERS, "stain")
         train_point_model(network, lessons, schedule, out, {"fields": counts}, progress)

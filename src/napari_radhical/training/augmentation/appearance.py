@@ -122,6 +122,13 @@ def photograph(od: Tensor, crops: Crops, blur_um: Tensor | None = None) -> Tenso
     return light.clamp_(0, 1).mul_(255)
 
 
+def crisped(rgb: Tensor) -> Tensor:
+    """A scanner sharpens even what is out of focus, which restores its grain but not its detail."""
+    strength = sometimes(rgb, 0.35, 0.5, 3)
+    grainy = rgb + smooth_noise(rgb, 3) * uniform(rgb, 0, 0.8) * strength
+    return grainy.lerp(blur(grainy, uniform(rgb, 1.5, 3.5)), -0.6 * strength).clamp_(0, 255)
+
+
 def tinted(rgb: Tensor) -> Tensor:
     """Some crops under a lamp or a tone curve further from neutral than `photograph` goes."""
     red, green, blue = (uniform(rgb, 0, 1) ** 2 * most for most in (0.2, 0.08, 0.28))

@@ -26,7 +26,7 @@ Drawn = tuple[Tensor, Tensor]
 # Optical densities in R, G and B.
 _BLACK, _BLUE, _GREEN = (1.0, 1.0, 0.95), (1.0, 0.65, 0.12), (1.0, 0.25, 0.5)
 _RED, _TEAL, _YELLOW = (0.1, 1.3, 1.2), (1.0, 0.3, 0.3), (0.05, 0.2, 1.2)
-_GREY_BROWN, _NAVY = (0.85, 0.95, 1.05), (1.0, 0.9, 0.45)
+_GREY_BROWN, _NAVY, _CRIMSON = (0.85, 0.95, 1.05), (1.0, 0.9, 0.45), (0.2, 1.1, 0.85)
 _STAMPS = 256
 _GLASS = 245
 
@@ -63,7 +63,7 @@ def pen(rgb: Tensor) -> Drawn:
     cover = ((log_uniform(rgb, 24, 320) - distance) / log_uniform(rgb, 0.5, 16)).sigmoid()
     unevenness = smooth_noise(rgb, 64) * sometimes(rgb, 0.7, 0, 0.25)
     speckle = smooth_noise(rgb, 5) * sometimes(rgb, 0.3, 0, 0.25)
-    colour = _colour(rgb, _BLACK, _BLACK, _BLUE, _BLUE, _NAVY, _GREEN, _GREEN, _TEAL, _RED)
+    colour = _colour(rgb, _BLACK, _BLACK, _BLUE, _NAVY, _GREEN, _TEAL, _RED, _RED, _CRIMSON)
     od = colour * log_uniform(rgb, 0.6, 2.0) * (unevenness + speckle).exp()
     return _under(rgb, od, cover), cover
 

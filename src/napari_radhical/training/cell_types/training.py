@@ -1,6 +1,5 @@
 """Training a teacher, and the small network that types a slide's nuclei."""
 
-import copy
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.point_card import Layer
 from napari_radhical.networks.point_model import PointModel
-from napari_radhical.networks.point_network import PointNetwork
+from napari_radhical.networks.point_network import TASKS, PointNetwork
 from napari_radhical.training.cell_types.fields import TypedField
 from napari_radhical.training.cell_types.lessons import TYPES, TypeLessons
 from napari_radhical.training.cell_types.teacher import Teacher
@@ -73,14 +72,12 @@ def fit_type_model(
     """
     fields, held_out = _split(fields)
     record, device = _record(fields), torch.device(schedule.device)
-    if start:
-        record["from"] = {"name": start.name, "sha256": start.sha256, **start.card.training}
     with torch.random.fork_rng([]):
         torch.manual_seed(schedule.seed)
-        network = copy.deepcopy(start.network) if start else PointNetwork(LAYERS)
-        lessons = TypeLessons(_with_targets(fields), _CROP_UM, network.mpp, device)
+        network = start or PointNetwork(LAYERS)
+        lessons = TypeLessons(_with_targets(fields), _CROP_UM, TASKS["types"].mpp, device)
         calibrate = partial(_calibrate, held_out, schedule)
-        train_point_model(network, lessons, schedule, out, record, progress, bool(start), calibrate)
+        train_point_model(network, lessons, schedule, out, record, progress, calibrate)
 
 
 def _calibrate(fields: Sequence[TypedField], schedule: Schedule, network: PointNetwork) -> None:

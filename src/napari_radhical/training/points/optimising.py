@@ -1,5 +1,6 @@
 """The steps of gradient descent that teachers and point models share."""
 
+import copy
 import json
 import math
 import random
@@ -16,7 +17,7 @@ from torch import nn
 from napari_radhical.files import replacing
 from napari_radhical.networks.devices import half_precision
 from napari_radhical.networks.point_card import PointCard
-from napari_radhical.networks.point_model import save_point_model
+from napari_radhical.networks.point_model import PointModel, save_point_model
 from napari_radhical.networks.point_network import Head, PointNetwork
 from napari_radhical.training.checkpoints import FORMAT_VERSION, checkpoint_path, checkpoint_step
 from napari_radhical.training.points import finishing
@@ -100,23 +101,30 @@ def optimise(
 
 
 def train_point_model(
-    network: PointNetwork,
+    start: PointNetwork | PointModel,
     lessons: Lessons,
     schedule: Schedule,
     out: Path,
     record: dict[str, Any],
     progress: Progress = silent,
-    is_trained: bool = False,
     calibrate: Callable[[PointNetwork], None] = lambda network: None,
 ) -> None:
-    """Save it at `out`, with `record` in its card. A run that was stopped continues."""
+    """Train a new network or a copy of a model, and save it at `out` with `record` in its card.
+
+    A run that was stopped continues.
+    """
 
     def sample() -> Batch:
         return lessons.varied(lessons.random(schedule.crops_per_step))
 
     record = asdict(schedule) | record
+    if isinstance(start, PointModel):
+        network = copy.deepcopy(start.network)
+        record["from"] = {"name": start.name, "sha256": start.sha256, **start.card.training}
+    else:
+        network = start
     network.to(schedule.device).requires_grad_(True)
-    finishing.add_batch_norms(network, sample() if is_trained else None)
+    finishing.add_batch_norms(network, None if network is start else sample())
     optimise(network, lessons, schedule, checkpoint_path(out), json.dumps(record), progress)
     finishing.fold_batch_norms(network)
     calibrate(network)
