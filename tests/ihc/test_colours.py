@@ -104,6 +104,16 @@ def test_the_model_says_what_is_nuclear_and_density_only_grades(
         assert grader_for(ER, as_drawn(columns), USUAL).grades(Cutoffs()).item() == 3
 
 
+@pytest.mark.parametrize(
+    ("p_stain", "p_other", "grade"), [(0.9, 0.05, 3), (0.05, 0.05, 0), (0.05, 0.9, UNMEASURED)]
+)
+def test_a_doubtful_object_goes_with_the_others_and_a_plain_one_does_not(p_stain, p_other, grade):
+    columns = cells([0.8] * 102)
+    columns["p_nuclear_stain"][:] = 0.34, 0.995, *[p_stain] * 100
+    columns["p_not_nucleus"][:] = 0.33, 0.002, *[p_other] * 100
+    assert grader_for(ER, columns, USUAL).grades(Cutoffs())[:2].tolist() == [grade, 3]
+
+
 @pytest.mark.parametrize(("glass", "white"), [((204, 194, 170),) * 2, ((255, 255, 255),) * 2])
 def test_a_white_box_is_not_the_glass_but_overexposed_glass_is(glass, white):
     pixels = (np.linspace(0.3, 1.3, 5000).clip(max=1)[:, None] * glass).astype(np.uint8)

@@ -11,9 +11,12 @@ from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.membranes import RIDGE_STEPS_PER_OD, SECTORS
 from napari_radhical.ihc.nuclear_stain import (
     LIKELY,
+    Shares,
+    estimate_shares,
     is_nuclear_by_contrast,
     is_nucleus,
     nuclear_stain_probability,
+    weighed,
 )
 from napari_radhical.ihc.settings import DARKEST_DAB_OD, GRADED, Cutoffs, Stains
 from napari_radhical.ihc.stains import Floats, unmix, white_density
@@ -24,7 +27,7 @@ UNMEASURED = 5
 # In the columns `network_class` and `network_intensity`, 0 means that no network was asked.
 NEGATIVE = 1
 FAINT, INTENSE = 1, 2
-_BLACK_OD = 1.3
+_DARK_OD, _BLACK_OD = 0.15, 1.3
 _CLEAR_OD = 0.15  # summed over R, G and B
 _OBSTACLES = (
     "",
@@ -47,10 +50,21 @@ class Grader(Protocol):
         """Why one cell has its grade, in words."""
 
 
-def grader_for(marker: Marker, columns: Columns, stains: Stains) -> Grader:
+def grader_for(
+    marker: Marker, columns: Columns, stains: Stains, shares: Shares | None = None
+) -> Grader:
+    """Without `shares`, those of all of these cells are used."""
     if marker.is_membranous:
         return MembraneGrader(columns, stains)
+    if "p_nuclear_stain" in columns:
+        dark = is_dark(columns, stains)
+        columns = weighed(columns, dark, shares or estimate_shares(columns, dark))
     return NuclearGrader(columns, stains, graded=marker.grades_intensity)
+
+
+def is_dark(columns: Columns, stains: Stains) -> NDArray[np.bool_]:
+    """Whether each object holds enough chromogen that it matters what it is."""
+    return np.asarray(unmix(columns["nucleus_rgb_od"], stains)[:, 1] >= _DARK_OD)
 
 
 def _obstacles(columns: Columns, stains: Stains) -> NDArray[np.uint8]:

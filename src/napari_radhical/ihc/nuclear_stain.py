@@ -7,6 +7,11 @@ from napari_radhical.cells.masks import Columns
 from napari_radhical.ihc.stains import Floats
 
 LIKELY = 0.5
+# Of brown or red objects: unstained nuclei under a veil of stain, stained nuclei, and no nuclei.
+Shares = tuple[float, float, float]
+EVEN_SHARES: Shares = (1 / 3, 1 / 3, 1 / 3)
+_EVEN_OBJECTS, _EVEN_PART = 10, 0.05  # They keep every share from reaching 0.
+_ROUNDS = 25
 
 
 def is_nucleus(columns: Columns) -> NDArray[np.bool_]:
@@ -22,6 +27,34 @@ def nuclear_stain_probability(columns: Columns) -> Floats:
         return np.full(len(columns["nucleus_rgb_od"]), np.nan, np.float32)
     stained, other = (columns[n].astype(np.float32) for n in ("p_nuclear_stain", "p_not_nucleus"))
     return np.asarray(np.minimum(stained / (1 - other).clip(min=1e-3), 1), np.float32)
+
+
+def estimate_shares(columns: Columns, is_dark: NDArray[np.bool_]) -> Shares:
+    """What the dark objects are, on the whole, by expectation maximisation (Saerens et al. 2002).
+
+    The model sees one place at a time. But a doubtful object among thousands of stained nuclei is
+    probably another, and one among clumps of bacteria is probably not.
+    """
+    odds = _probabilities(columns)[is_dark]
+    odds, shares = odds[~np.isnan(odds[:, 1])], np.array(EVEN_SHARES)
+    for _ in range(_ROUNDS):
+        counts = shares * (1 / (odds @ shares) @ odds)
+        shares = (counts + _EVEN_OBJECTS / 3) / (len(odds) + _EVEN_OBJECTS)
+    veiled, stained, other = ((1 - _EVEN_PART) * shares + _EVEN_PART / 3).round(4).tolist()
+    return veiled, stained, other
+
+
+def weighed(columns: Columns, is_dark: NDArray[np.bool_], shares: Shares) -> Columns:
+    """With the probabilities of the dark objects weighed by how common each kind is."""
+    odds = _probabilities(columns)
+    odds[is_dark] *= shares
+    _, stained, other = (odds / odds.sum(axis=1, keepdims=True)).T
+    return {**columns, "p_nuclear_stain": stained, "p_not_nucleus": other}
+
+
+def _probabilities(columns: Columns) -> NDArray[np.float64]:
+    stained, other = (columns[n].astype(float) for n in ("p_nuclear_stain", "p_not_nucleus"))
+    return np.column_stack([(1 - stained - other).clip(min=0), stained, other])
 
 
 def as_drawn(columns: Columns) -> Columns:

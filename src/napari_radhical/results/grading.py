@@ -7,8 +7,8 @@ from napari_radhical.clinical.markers import Marker
 from napari_radhical.corrections.edits import Corrections
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
-from napari_radhical.ihc.grading import Grader, JoinedGrader, grader_for
-from napari_radhical.ihc.nuclear_stain import as_drawn
+from napari_radhical.ihc.grading import Grader, JoinedGrader, grader_for, is_dark
+from napari_radhical.ihc.nuclear_stain import EVEN_SHARES, Shares, as_drawn, estimate_shares
 from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
 from napari_radhical.ihc.settings import Stains
 from napari_radhical.ihc.shape_features import (
@@ -27,31 +27,39 @@ from napari_radhical.results.store import Store
 
 
 def stains_of(store: Store, inputs: Inputs) -> Stains:
-    """Those that were given, or else those of the model's nuclei in the region.
-
-    Nuclei under an artefact are left out, unless there are no others. Blur changes no colour.
-    """
+    """Those that were given, or else those of the model's nuclei in the region."""
     assert inputs.marker
+    given = inputs.settings.stains
+    return given or estimate_stains(store.columns, _witnesses(store, inputs), inputs.marker)
+
+
+def _witnesses(store: Store, inputs: Inputs) -> NDArray[np.bool_]:
+    """The cells in the region, less those under an artefact unless there are no others."""
     assert inputs.slide.mpp
-    if inputs.settings.stains:
-        return inputs.settings.stains
-    uncorrected, counted = (
+    uncorrected, inside = (
         Nuclei(store, Corrections(), inputs.slide.mpp),
         store.in_region(inputs.region),
     )
     reasons = quality_of(uncorrected, inputs.region, inputs.slide.bounds).reasons
-    clean = counted & np.isin(reasons, (0, LOST_FOCUS))
-    return estimate_stains(store.columns, clean if clean.any() else counted, inputs.marker)
+    clean = inside & np.isin(reasons, (0, LOST_FOCUS))  # Blur changes no colour.
+    return np.asarray(clean if clean.any() else inside)
 
 
-def grader_of(cells: Nuclei, marker: Marker, stains: Stains) -> Grader:
+def grader_of(
+    cells: Nuclei, marker: Marker, stains: Stains, inputs: Inputs | None = None
+) -> Grader:
     store = cells.store
-    model = store.memo.latest(
-        "grader", (marker, stains), lambda: grader_for(marker, store.columns, stains)
-    )
+
+    def prepare() -> tuple[Shares, Grader]:
+        columns, shares = store.columns, EVEN_SHARES
+        if inputs and "p_nuclear_stain" in columns and not marker.is_membranous:
+            shares = estimate_shares(columns, is_dark(columns, stains) & _witnesses(store, inputs))
+        return shares, grader_for(marker, columns, stains, shares)
+
+    shares, model = store.memo.latest("grader", (marker, stains, inputs and inputs.region), prepare)
     if not cells.drawn:
         return model
-    return JoinedGrader(model, grader_for(marker, as_drawn(cells.drawn.columns), stains))
+    return JoinedGrader(model, grader_for(marker, as_drawn(cells.drawn.columns), stains, shares))
 
 
 def _shape_features(cells: Nuclei, stains: Stains, bounds: Box) -> tuple[Floats, Floats]:
