@@ -12,6 +12,7 @@ from .networks.model import load_model as load_model
 from .pipeline.api import score as score
 from .pipeline.api import segment as segment
 from .pipeline.control import Control as Control
+from .pipeline.pixel_size import estimate_mpp as estimate_mpp
 from .report.files import write_report as write_report
 from .results.result import Result as Result
 from .results.result import open_result as open_result

@@ -12,6 +12,7 @@ from napari_radhical.cases.storage import require_replaceable, result_tags
 from napari_radhical.errors import CancelledError, RadhicalError
 from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.pipeline.control import Control, with_client
+from napari_radhical.pipeline.pixel_size import require_mpp
 from napari_radhical.slides.opening import open_slide
 
 
@@ -64,6 +65,7 @@ def scored_images(case: Case, control: Control, out: Path | None = None) -> Iter
 
 def _score(image: CaseImage, slides: MarkerSlides, control: Control, out: Path | None) -> None:
     slide = open_slide(image.path, image.mpp)
+    require_mpp(slide)
     if not image.is_slide(slide.record):
         if image.region.has_outlines:
             raise RadhicalError(

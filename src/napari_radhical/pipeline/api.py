@@ -7,10 +7,11 @@ from typing import Any
 from napari_radhical.clinical.markers import Marker, as_marker
 from napari_radhical.ihc.settings import ScoreSettings
 from napari_radhical.networks.model import model_for
-from napari_radhical.networks.point_model import load_type_model
+from napari_radhical.networks.point_model import load_point_model, load_type_model
 from napari_radhical.pipeline.analysing import analyse
 from napari_radhical.pipeline.control import Control, split_devices, with_client
 from napari_radhical.pipeline.detections import Detections
+from napari_radhical.pipeline.pixel_size import require_mpp
 from napari_radhical.results.record import Inputs
 from napari_radhical.results.result import Result
 from napari_radhical.settings import Settings
@@ -125,6 +126,8 @@ def load_models(settings: Settings, marker: Marker | None = None) -> None:
     model_for(settings, marker)
     if settings.type_model:
         load_type_model(settings.type_model, settings.full_precision)
+    for kind in ("stain", "quality"):
+        load_point_model(kind, full_precision=settings.full_precision)
 
 
 def _run(
@@ -142,6 +145,7 @@ def _run(
     load_models(local_settings, marker)  # That is no part of the run's seconds.
     started = time.perf_counter()
     slide = as_slide(source, mpp)
+    require_mpp(slide)
     imported = Detections.given(detections, slide)
     imported_sha256 = imported.sha256 if imported else None
     wanted = Inputs(slide.record, settings, marker, as_region(region), all_cells, imported_sha256)

@@ -41,7 +41,7 @@ class Order(NamedTuple):
     mpp: float | None
     settings: str  # as JSON
     model_sha256: str
-    type_model: ModelRecord | None
+    measuring_models: tuple[ModelRecord | None, ...]
     marker: str | None
     folder: str
 
@@ -146,7 +146,7 @@ def _order(job: Job, folder: Path, control: Control) -> Order:
         mpp=slide.mpp,
         settings=settings.model_dump_json(),
         model_sha256=job.cascade.model.sha256,
-        type_model=job.type_model,
+        measuring_models=tuple(job.measuring_models.values()),
         marker=job.marker.key if job.marker else None,
         folder=str(folder.absolute()),
     )
@@ -180,7 +180,10 @@ def _job(order: Order) -> Job:
     own = {
         "version of napari-radhical": (__version__, order.version),
         "file at that path": (slide.fingerprint, order.fingerprint),
-        "model of cell types": (job.type_model, order.type_model),
+        "model of cell types, stain or quality": (
+            tuple(job.measuring_models.values()),
+            order.measuring_models,
+        ),
         "model": (job.cascade.model.sha256, order.model_sha256),
     }
     for name, (here, there) in own.items():

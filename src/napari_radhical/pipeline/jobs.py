@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,9 +21,13 @@ from napari_radhical.measuring.cell_types import TypeMeasurer
 from napari_radhical.measuring.classes import class_membranes, class_nuclei
 from napari_radhical.measuring.membranes import MembraneMeasurer
 from napari_radhical.measuring.nuclei import Sampler, measure_nuclei
+from napari_radhical.measuring.points import PointReader
+from napari_radhical.measuring.quality import QualityMeasurer
+from napari_radhical.measuring.stain import StainMeasurer
 from napari_radhical.networks.model import model_for
-from napari_radhical.networks.point_model import load_type_model
+from napari_radhical.networks.point_model import load_point_model, load_type_model
 from napari_radhical.pipeline.detections import Detections
+from napari_radhical.quality.lattice import Run, to_runs
 from napari_radhical.results.record import ModelRecord, Provenance
 from napari_radhical.results.store import Store, TileRecord, write_tile
 from napari_radhical.settings import Settings, Thresholds
@@ -55,7 +59,7 @@ class Typist:
 
     @property
     def record(self) -> ModelRecord:
-        return ModelRecord(name=self.measurer.model.name, sha256=self.measurer.model.sha256)
+        return _record_of(self.measurer)
 
     def __call__(self, masks: RunLengthMasks, shapes: Columns) -> Columns:
         """The features are kept in half precision, which saves 32 MB on a million cells."""
@@ -74,6 +78,8 @@ class Job:
     measurers: tuple[Measurer, ...] = ()
     detections: Detections | None = None
     typist: Typist | None = None
+    stain: StainMeasurer | None = None
+    quality: QualityMeasurer | None = None
 
     @classmethod
     def of(
@@ -88,7 +94,14 @@ class Job:
         require_brightfield(slide)
         measurers = _measurers(cascade, marker) if marker else ()
         thresholds, typist = model.card.thresholds_for(settings), Typist.of(slide, settings)
-        return cls(cascade, settings, thresholds, marker, measurers, detections, typist)
+        job = cls(cascade, settings, thresholds, marker, measurers, detections, typist)
+        load = partial(load_point_model, full_precision=settings.full_precision)
+        return replace(
+            job,
+            stain=StainMeasurer.of(slide, load("stain")) if marker else None,
+            # Without a marker or types, no figure rests on which cells are usable.
+            quality=QualityMeasurer.of(slide, load("quality")) if marker or typist else None,
+        )
 
     @property
     def type_model(self) -> ModelRecord | None:
@@ -97,7 +110,11 @@ class Job:
     @property
     def measuring_models(self) -> dict[str, ModelRecord | None]:
         """Those that look at the nuclei once they are found, under their names in `Provenance`."""
-        return {"type_model": self.type_model}
+        return {
+            "type_model": self.type_model,
+            "stain_model": _record_of(self.stain) if self.stain else None,
+            "quality_model": _record_of(self.quality) if self.quality else None,
+        }
 
     def can_extend(self, earlier: Provenance) -> bool:
         """Whether its tiles may join those of an earlier run. Two models' work is never mixed."""
@@ -107,9 +124,9 @@ class Job:
 
     def columns(self, masks: RunLengthMasks) -> Columns:
         columns = masks.measure(self.cascade.slide.analysable_mpp())
-        for measurer in self.measurers:
+        for measurer in filter(None, (*self.measurers, self.stain, self.typist)):
             columns |= measurer(masks, columns)
-        return columns | self.typist(masks, columns) if self.typist else columns
+        return columns
 
     def plan(self, region: Region, done: Store | None = None) -> list[Box]:
         """The tiles that the region needs, less those in `done`, a store from an equal job."""
@@ -149,6 +166,7 @@ class Job:
             else:
                 masks, given = run.nuclei(), {}
             columns = self.columns(masks) | given if len(masks) else {}
+            artefacts = self._artefacts(tile)
         unread = slide.unread_in(cascade.on_slide(run.window))
         if unread and len(masks):
             edges_px = [columns[edge] for edge in Box._fields]
@@ -162,8 +180,20 @@ class Job:
             unread=tuple(unread),
             unread_because=next(iter(unread.values()), ""),
             arithmetic=cascade.model.arithmetic,
+            artefacts=artefacts,
+            square_px=self.quality.square_px if self.quality else 0,
         )
         return write_tile(folder, record, masks, columns)
+
+    def _artefacts(self, tile: Box) -> tuple[Run, ...]:
+        if self.quality is None:
+            return ()
+        squares = self.cascade.on_slide(tile).scaled(1 / self.quality.square_px)
+        return to_runs(self.quality.artefacts(squares), squares)
+
+
+def _record_of(reader: PointReader) -> ModelRecord:
+    return ModelRecord(name=reader.model.name, sha256=reader.model.sha256)
 
 
 def _measurers(cascade: Cascade, marker: Marker) -> tuple[Measurer, ...]:

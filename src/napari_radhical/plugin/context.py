@@ -14,6 +14,7 @@ from napari_radhical.plugin.controllers.cases import CaseController
 from napari_radhical.plugin.controllers.corrector import Corrector
 from napari_radhical.plugin.controllers.importer import Importer
 from napari_radhical.plugin.controllers.live import Live
+from napari_radhical.plugin.controllers.pixel_size import PixelSizeEstimator
 from napari_radhical.plugin.controllers.quality import QualityController
 from napari_radhical.plugin.controllers.regions import Regions
 from napari_radhical.plugin.controllers.reporter import Reporter
@@ -33,6 +34,7 @@ class PluginContext:
     def __init__(self, viewer: Any) -> None:
         self.workspace = Workspace(viewer)
         self.regions = Regions(self.workspace)
+        self.pixel_size = PixelSizeEstimator(self.workspace)
         self.live = Live(self.workspace)
         self.segmenter = Segmenter(self.workspace)
         self.scorer = Scorer(self.workspace, self.regions)
@@ -56,6 +58,7 @@ class PluginContext:
         self._backgrounds = [
             self.segmenter.background,
             self.importer.background,
+            self.pixel_size.background,
             self.cases.background,
             self.reporter.background,
             self.tumour.background,

@@ -93,8 +93,10 @@ def _has_same_type_model(result: Analysis, wanted: Inputs) -> bool:
 
 
 def is_of_earlier_model(result: Analysis) -> bool:
-    """Whether a release has since updated the bundled model that found its nuclei."""
+    """Whether a release has since updated the bundled models that found or checked its nuclei."""
     settings, marker = result.inputs.settings, result.inputs.marker
+    if marker and result.provenance.is_unchecked:
+        return True
     if result.is_imported or settings.model not in bundled_models():
         return False
     return model_file_for(settings, marker).sha256 != result.provenance.model.sha256

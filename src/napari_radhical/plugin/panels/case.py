@@ -32,7 +32,7 @@ from napari_radhical.plugin.widgets.draft_box import DraftBox
 from napari_radhical.plugin.widgets.file_sorter import FileSorter
 from napari_radhical.plugin.widgets.marker_card import MarkerCard
 from napari_radhical.plugin.widgets.progress_row import ProgressRow
-from napari_radhical.plugin.widgets.slide_box import SLIDE_FILTER, MppBox
+from napari_radhical.plugin.widgets.slide_box import SLIDE_FILTER, EstimateButton, MppBox
 from napari_radhical.report.model import NOTICE, Report
 
 _ISH = (("not done", None), ("positive", "positive"), ("negative", "negative"))
@@ -89,6 +89,7 @@ class CasePanel(Panel):
             ),
             self.mpp,
         )
+        self.estimate_button = EstimateButton(self.context, cases.share_mpp)
         self.all_cells = Tick(
             "All cells of all images are tumour",
             "Count every cell, whatever its type.",
@@ -113,6 +114,7 @@ class CasePanel(Panel):
             self.draft_box,
             self.sorter,
             self._mpp_row,
+            self.estimate_button,
             self.flags,
             self.confirm_slides_button,
             self.hint,

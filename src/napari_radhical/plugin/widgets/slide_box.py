@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QSignalBlocker
-from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QPushButton, QVBoxLayout, QWidget
 
 from napari_radhical.errors import RadhicalError
 from napari_radhical.plugin.context import PluginContext
@@ -49,6 +49,24 @@ class MppBox(QDoubleSpinBox):
         event.ignore()  # Scrolling the panel must not change the slide's scale.
 
 
+class EstimateButton(QPushButton):
+    """It shows only while there is an estimate of the current slide's pixel size."""
+
+    def __init__(self, context: PluginContext, accept: Callable[[float], None]) -> None:
+        super().__init__(toolTip="From the size of the nuclei, so only rough. Measuring is better.")
+        estimator = self._estimator = context.pixel_size
+        self.clicked.connect(lambda: estimator.offer and accept(estimator.offer))
+        for signal in (estimator.updated, context.workspace.switched):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.setText(f"Use the estimate: {self._estimator.offer} µm/pixel")
+        self.setEnabled(self._estimator.offer is not None)
+        if self.parent() or not self.isEnabled():  # Shown with no parent, it would be a window.
+            self.setVisible(self.isEnabled())
+
+
 class SlideBox(QWidget):
     def __init__(self, context: PluginContext) -> None:
         super().__init__()
@@ -73,6 +91,7 @@ class SlideBox(QWidget):
         self._size_row = row(
             caption("µm/pixel"), self.mpp, *self.scanners.values(), self.measure_button
         )
+        self.estimate_button = EstimateButton(context, workspace.set_mpp)
         self.obstacle = Text(style=WARNING_STYLE)
         parts = (
             heading("1. Open a slide"),
@@ -80,6 +99,7 @@ class SlideBox(QWidget):
             self._size_row,
             self._ruler_row,
             self.obstacle,
+            self.estimate_button,
         )
         fill(QVBoxLayout(self), *parts)
         for signal in (workspace.switched, workspace.layers_changed):
