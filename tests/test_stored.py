@@ -34,8 +34,10 @@ def test_a_result_with_its_corrections(folder, expected):
     result = radhical.open_result(folder / "results/field")
     assert (len(result), result.labels().sum()) == (expected["cells"], expected["label_sum"])
     assert result.summary["percent_positive"] == expected["percent_positive"]
-    assert (result.corrections.count, len(result.corrections.reviewed)) == (3, 1)
     stored = json.loads((result.folder / "summary.json").read_text())
+    corrections = 3 if stored["format_version"] < 4 else 4
+    assert (result.corrections.count, len(result.corrections.reviewed)) == (corrections, 1)
+    assert result.summary["unusable"] == stored.get("unusable", {})
     for name in ("basis", "provisional", "types"):
         assert result.summary[name] == stored.get(name)
     assert result.slide_path() == folder / "field.jpg"

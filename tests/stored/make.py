@@ -12,7 +12,8 @@ import torch
 from PIL import Image
 
 import napari_radhical as radhical
-from napari_radhical.corrections.edits import Corrections, Drawn, Edit, anchors_of
+from napari_radhical.clinical.withholding import CHECKS
+from napari_radhical.corrections.edits import Corrections, Drawn, Edit, anchors_of, judging
 from napari_radhical.geometry import Box
 from napari_radhical.networks.card import DenseSpec, RefinerSpec
 from napari_radhical.networks.point_card import Layer, PointCard
@@ -37,6 +38,7 @@ with tempfile.TemporaryDirectory() as scratch:
         Edit(title="Mark", marked=anchors_of(result.nuclei, [1], 0.5), mark=("excluded", "yes")),
         Edit(title="Add", drawn=(Drawn(runs=[(row, 22, 27) for row in range(4)]),)),
         Edit(title="Review", reviewed=Box(0, 0, 20, 20)),
+        judging([(100, 100), (160, 100), (160, 140)], False, result.bounds),
     )
     result = result.corrected(Corrections(edits))
     classifier = result.marked(tumour=[3, 4], other=[5]).classifier
@@ -48,6 +50,7 @@ with tempfile.TemporaryDirectory() as scratch:
     case.stains["ki67"].override, case.stains["pr"].override = 30.0, 50.0
     radhical.score_case(case)
     case.confirm()
+    case.confirm_despite(*CHECKS)  # It has one file for ER and HER2.
     radhical.save_case(case, folder / "case")
     report = radhical.write_report(case, folder / "case")
 

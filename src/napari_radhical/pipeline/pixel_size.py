@@ -61,7 +61,7 @@ def require_mpp(slide: Slide) -> None:
     except PixelSizeError as error:
         estimate = None
         with suppress(RadhicalError):
-            estimate = estimate_mpp(slide)
+            estimate = estimate_mpp(slide) if slide.mpp is None else None
         if estimate is None:
             raise
         offer = f"Its nuclei suggest about {estimate:g}; to accept that, give --mpp {estimate:g}."

@@ -26,6 +26,7 @@ from napari_radhical.plugin.widgets.basics import (
     ask_for_folder,
     button,
     caption,
+    column,
     row,
 )
 from napari_radhical.plugin.widgets.draft_box import DraftBox
@@ -82,7 +83,7 @@ class CasePanel(Panel):
         self.draft_box = DraftBox(self.context)
         self.sorter = FileSorter(guarded(cases.add))
         self.mpp = MppBox(cases.share_mpp)
-        self._mpp_row = row(
+        mpp_row = row(
             Text(
                 "Some files give no pixel size. Measure it in the IHC panel, or enter µm/pixel:",
                 WARNING_STYLE,
@@ -90,6 +91,7 @@ class CasePanel(Panel):
             self.mpp,
         )
         self.estimate_button = EstimateButton(self.context, cases.share_mpp)
+        self._mpp_box = column(mpp_row, self.estimate_button)
         self.all_cells = Tick(
             "All cells of all images are tumour",
             "Count every cell, whatever its type.",
@@ -113,8 +115,7 @@ class CasePanel(Panel):
             row(self.add_button, self.run_button, self.export_button),
             self.draft_box,
             self.sorter,
-            self._mpp_row,
-            self.estimate_button,
+            self._mpp_box,
             self.flags,
             self.confirm_slides_button,
             self.hint,
@@ -228,7 +229,7 @@ class CasePanel(Panel):
         self.ish.offer(_ISH, case.ish)
         self.rules.offer(((name, rules) for rules, name in RULE_NAMES.items()), case.rules)
         self.all_cells.show_state(bool(images) and all(image.all_cells for image in images))
-        self._mpp_row.setVisible(lacks_mpp)
+        self._mpp_box.setVisible(lacks_mpp)
         if not lacks_mpp:
             self.mpp.show_mpp(None)
         is_busy = cases.background.busy

@@ -55,7 +55,7 @@ class EstimateButton(QPushButton):
     def __init__(self, context: PluginContext, accept: Callable[[float], None]) -> None:
         super().__init__(toolTip="From the size of the nuclei, so only rough. Measuring is better.")
         estimator = self._estimator = context.pixel_size
-        self.clicked.connect(lambda: estimator.offer and accept(estimator.offer))
+        self.clicked.connect(lambda: accept(estimator.offer) if estimator.offer else None)
         for signal in (estimator.updated, context.workspace.switched):
             signal.connect(self._refresh)
         self._refresh()
