@@ -248,3 +248,25 @@ def test_marks_make_a_classifier_and_reviews_a_model(hand, gui, path, tmp_path):
     gui.settle()
     assert hand.result.summary["model"]["name"].startswith("fine-tuned")
     assert hand.result.corrections.count == 8
+
+
+def test_a_wrong_marker_is_confirmed_and_the_quality_map_is_overruled(gui, hand, path):
+    hand.score(path, "HER2")
+    box, state = gui.ihc.quality_box, gui.workspace.current
+    assert "no status: stain not membranous" in gui.ihc.card.headline.text()
+    box.confirm_button.click()
+    assert (box.confirm_button.isHidden(), hand.result.summary["status"]) == (True, "negative")
+
+    counted, (x, y) = state.scoring.assessment.stained.total, hand.centre(400)
+    lasso = [(x + across, y + down) for across, down in ((-50, -50), (50, -50), (50, 50), (-50, 50))]
+    hand.look(x, y)
+    hand.key("K")
+    hand.drag(*lasso, lasso[0])
+    assert state.scoring.assessment.stained.total < counted
+    assert state.layers["quality"].get_value(np.multiply((y, x), 0.5), world=True)
+    assert "Marked unusable" in box.legend["marked_unusable"].text()
+    hand.key("W")
+    hand.drag(*lasso, lasso[0])
+    assert state.scoring.assessment.stained.total == counted
+    box.undo_button.click()
+    assert state.scoring.assessment.stained.total < counted
