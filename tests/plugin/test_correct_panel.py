@@ -258,7 +258,9 @@ def test_a_wrong_marker_is_confirmed_and_the_quality_map_is_overruled(gui, hand,
     assert (box.confirm_button.isHidden(), hand.result.summary["status"]) == (True, "negative")
 
     counted, (x, y) = state.scoring.assessment.stained.total, hand.centre(400)
-    lasso = [(x + across, y + down) for across, down in ((-50, -50), (50, -50), (50, 50), (-50, 50))]
+    lasso = [
+        (x + across, y + down) for across, down in ((-50, -50), (50, -50), (50, 50), (-50, 50))
+    ]
     hand.look(x, y)
     hand.key("K")
     hand.drag(*lasso, lasso[0])

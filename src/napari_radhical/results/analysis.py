@@ -13,7 +13,7 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
-from napari_radhical.cell_types.calls import TYPE_COLUMNS, CellTypes
+from napari_radhical.cell_types.calls import CellTypes
 from napari_radhical.cell_types.names import CELL_TYPES
 from napari_radhical.cell_types.tumour_map import Composition, TumourMap
 from napari_radhical.cells.masks import RunLengthMasks
@@ -23,10 +23,9 @@ from napari_radhical.clinical.withholding import Check, Contradiction, Unusable
 from napari_radhical.corrections.edits import Corrections, Edit
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
-from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT, Scoring
+from napari_radhical.ihc.scoring import Scoring
 from napari_radhical.ihc.settings import Cutoffs, Stains
-from napari_radhical.quality.names import STAIN_PATTERNS
-from napari_radhical.quality.reasons import REASONS
+from napari_radhical.results.cell_table import CellColumns
 from napari_radhical.results.cell_types import (
     Examples,
     classifier_from,
@@ -45,12 +44,8 @@ from napari_radhical.results.quality import Quality, quality_of
 from napari_radhical.results.record import Inputs, Provenance
 from napari_radhical.results.store import Rows, Store
 from napari_radhical.results.summary import Summary
-from napari_radhical.results.tables import to_arrow, to_names, to_table
 from napari_radhical.slides.records import SlideRecord
 from napari_radhical.slides.regions import Region, rectangle
-from napari_radhical.spreadsheets import inert
-
-_NOT_SHOWN = (*TYPE_COLUMNS, "log2_size_error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,10 +156,6 @@ class Analysis:
         area_mm2 = self.bounds.area * (self.mpp / 1000) ** 2
         sorted_by, tumour = self._counted_as_tumour(stains)
         given = verdicts(self.nuclei, inputs.marker, tumour, sorted_by == "automatic")
-        if not self.quality.map.is_clean:
-            given = np.where(
-                self.quality.reasons, LEFT_OUT, AS_MEASURED if given is None else given
-            )
         return Scoring(
             inputs.marker,
             self.nuclei,
@@ -174,7 +165,7 @@ class Analysis:
             basis_of(bool(self.region.include), inputs.all_cells, area_mm2, sorted_by),
             self.bounds,
             self.mpp,
-            None if given is None else given.astype(np.uint8, copy=False),
+            self.quality.with_unusable_left_out(given),
             self.corrections.count,
             self.unread_mm2,
             bool(self.region.include) or self._confirmation in self.corrections.confirmed,
@@ -331,41 +322,9 @@ class Analysis:
         return self.table()
 
     def table(self, for_spreadsheets: bool = False) -> pa.Table:
-        shown = [n for n, v in self.store.columns.items() if v.ndim == 1 and n not in _NOT_SHOWN]
-        columns = {name: self.nuclei[name] for name in shown}
-        columns |= {
-            name: values.astype(np.float32).round(3)
-            for name, values in columns.items()
-            if values.dtype == np.float16
-        }
-        if scoring := self.scoring:
-            measured = scoring.grader.measurements(scoring.cutoffs)
-            columns |= {name: values.round(4) for name, values in measured.items()}
-        table = to_table({name: values[self.in_region] for name, values in columns.items()})
-        if scoring:
-            classes = to_names(scoring.grades[self.in_region], scoring.class_names())
-            table = table.add_column(4, "class", classes)
-        coded = {
-            "imported_class": self.provenance.imported_classes or (),
-            "network_class": ("", *(self.provenance.network_classes or ())[1:]),
-            "network_intensity": ("", "faint", "intense"),
-            "stain_pattern": STAIN_PATTERNS,
-        }
-        for column, names in ((c, names) for c, names in coded.items() if c in columns):
-            safe = [str(inert(name)) if for_spreadsheets else name for name in names]
-            texts = to_names(columns[column][self.in_region], safe)
-            table = table.drop_columns(column).append_column(column, texts)
-        if types := self.types:
-            table = table.append_column(
-                "type", to_names(types.codes[self.in_region], list(CELL_TYPES))
-            )
-            table = table.append_column(
-                "type_probability", to_arrow(types.probability[self.in_region].round(3))
-            )
-        if self.provenance.quality_model or not self.quality.map.is_clean:
-            reasons = to_names(self.quality.reasons[self.in_region], list(REASONS))
-            table = table.append_column("unusable", reasons)
-        return table
+        has_map = self.provenance.quality_model or not self.quality.map.is_clean
+        columns = CellColumns(self.nuclei, self.in_region, self.provenance, for_spreadsheets)
+        return columns.table(self.scoring, self.types, self.quality.reasons if has_map else None)
 
     def labels(self, box: Box | None = None, downsample: int = 1) -> NDArray[np.uint32]:
         """Draw the nuclei as an image of their ids, in which 0 is the background.

@@ -10,6 +10,8 @@ from napari_radhical.clinical.proportions import FEWEST_ASSESSABLE
 from napari_radhical.clinical.withholding import ALL_USABLE, Unusable, UnusableArea
 from napari_radhical.corrections.edits import Edit
 from napari_radhical.geometry import Box
+from napari_radhical.ihc.grading import Grades
+from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
 from napari_radhical.quality.evidence import Evidence
 from napari_radhical.quality.lattice import SQUARE_UM, Codes, Lattice, Mask
 from napari_radhical.quality.quality_map import RIM_SQUARES, Overruling, QualityMap
@@ -47,6 +49,12 @@ class Quality:
         return store.memo.latest(
             "evidence", self.map, lambda: Evidence.of(store.columns, _witnesses(self.map))
         )
+
+    def with_unusable_left_out(self, verdicts: Grades | None) -> Grades | None:
+        if self.map.is_clean:
+            return verdicts
+        otherwise = np.uint8(AS_MEASURED) if verdicts is None else verdicts
+        return np.where(self.reasons, np.uint8(LEFT_OUT), otherwise)
 
     def unusable(self, in_region: Mask, is_tumour: Mask | None) -> Unusable:
         """`is_tumour` is None if all cells are."""
