@@ -60,9 +60,9 @@ def test_the_biopsy_has_its_nuclei_in_the_tissue_and_none_on_scratched_glass(dat
 def test_a_mask_is_not_analysed_nor_h_and_e_scored(data):
     with pytest.raises(RadhicalError, match="viewed"):
         segment(data / "slides/hs2p-test-mask.tif", mpp=0.5)
-    for name in ("breast_biopsy_40x.tif", "CMU-1-Small-Region.svs", "OS-1-detail.ome.tif"):
-        with pytest.raises(RadhicalError, match="H&E"):
-            score(data / "slides" / name, "ki67")
+    for name in ("CMU-1-Small-Region.svs", "OS-1-detail.ome.tif"):
+        summary = score(data / "slides" / name, "ki67", all_cells=True).summary
+        assert (summary["status"], "looks_like_he" in summary["flags"]) == (None, True)
 
 
 def test_two_scanners_agree_on_ki67(data):

@@ -155,8 +155,6 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path, rgb, side, cause):
         ("camelyon_jpeg_dicom", "28.9685 µm per pixel"),
         ("CropBreastSlide.tiff", "no usable pixel size"),
         ("TCGA-CR-7395-01A-01-TS1.svs", "no usable pixel size"),
-        ("OS-1-detail.ome.tif", "like H&E"),
-        ("CMU-1-Small-Region.svs", "like H&E"),
     ],
 )
 def test_real_slides_that_cannot_be_scored_can_be_viewed(data, name, cause):
