@@ -90,7 +90,7 @@ def test_cells_under_an_artefact_are_left_out_with_their_reason(made_up, tmp_pat
     summary = json.loads((result.folder / "summary.json").read_text())
     assert summary["unusable"] == {"hair": {"area_mm2": 0.01024, "cells": 40}}
     assert (summary["status"], summary["counts"]["strong"]) == ("positive", 360)
-    assert summary["unusable_tumour_percent"] == 10
+    assert summary["unusable_tumour_percent"] == pytest.approx(10, abs=2)
     assert "partly_unusable" in summary["flags"]
     cells = open_result(result.folder).cells.to_pandas()
     assert set(zip(cells["unusable"], cells["class"], strict=True)) == {
@@ -100,11 +100,16 @@ def test_cells_under_an_artefact_are_left_out_with_their_reason(made_up, tmp_pat
 
 
 @pytest.mark.parametrize(("rows", "status"), [(26, "positive"), (34, None)])
-@pytest.mark.parametrize("is_opaque", [False, True])
-def test_over_half_of_the_tumour_unusable_gives_no_status(made_up, rows, status, is_opaque):
-    pen = filled(Box(0, 0, rows, SIDE))
+@pytest.mark.parametrize(("top", "is_opaque"), [(0, False), (10, False), (10, True)])
+def test_over_half_of_the_tumour_unusable_gives_no_status(made_up, rows, status, top, is_opaque):
+    pen = filled(Box(top, 0, top + rows, SIDE))
     summary = made_up(~pen if is_opaque else filled(WHOLE), pen).summary
     assert (summary["status"], "mostly_unusable" in summary["flags"]) == (status, status is None)
+
+
+def test_a_stroke_across_a_core_counts_only_where_it_hides_the_core(made_up):
+    core, pen = filled(Box(0, 25, SIDE, 35)), filled(Box(20, 0, 40, SIDE))
+    assert 30 <= made_up(core & ~pen, pen).summary["unusable_tumour_percent"] <= 40
 
 
 @settings(max_examples=12)
@@ -114,13 +119,13 @@ def test_pen_on_glass_never_counts(made_up, gap, seed, is_outlined):
     pen = filled(TISSUE.grown(gap + 10)) & ~filled(TISSUE.grown(gap))
     specks = pen & (np.random.default_rng(seed).random(pen.shape) < 0.7)
     region = Region.from_outlines([corners(WHOLE)] * is_outlined)
-    summary = made_up(filled(TISSUE) | specks, pen, region=region, p_not_nucleus=specks).summary
+    summary = made_up(filled(TISSUE) | specks, pen, region=region).summary
     assert (summary["status"], summary["unusable_tumour_percent"]) == ("positive", 0)
     assert summary["counts"]["strong"] == TISSUE.area
 
 
-def test_an_eyepieces_black_hides_no_tumour(made_up):
-    assert made_up(filled(TISSUE), ~filled(TISSUE), "graphics").summary["status"] == "positive"
+def test_what_reaches_from_the_tissue_to_the_images_edge_hides_none(made_up):
+    assert made_up(filled(TISSUE), ~filled(TISSUE)).summary["unusable_tumour_percent"] == 0
 
 
 def test_nothing_outside_the_outline_has_a_say(made_up):

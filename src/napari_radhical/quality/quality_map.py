@@ -5,19 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
 from napari_radhical.quality.focus import lost_focus
-from napari_radhical.quality.lattice import Codes, Lattice, Mask, grown, window
+from napari_radhical.quality.lattice import Codes, Lattice, Mask, grown
+from napari_radhical.quality.patches import RIM_SQUARES, Patches
 from napari_radhical.quality.reasons import LOST_FOCUS, MARKED_UNUSABLE, REASONS
 from napari_radhical.slides.regions import Region
 
-RIM_SQUARES = 3
-# At an image's edge these are its frame or an eyepiece's black, which hide no tissue.
-_FRAMING = [REASONS.index("ink"), REASONS.index("graphics")]
+# Elsewhere, too many of the nuclei that are found are false for their types to mean anything.
+_WITH_TRUE_NUCLEI = [REASONS.index("fold"), LOST_FOCUS, MARKED_UNUSABLE]
 
 
 class Overruling(NamedTuple):
@@ -25,13 +24,6 @@ class Overruling(NamedTuple):
 
     area: shapely.Geometry
     is_usable: bool
-
-
-class _Patches(NamedTuple):
-    """Unusable squares that touch. Patch 0 stands for none."""
-
-    of_cells: NDArray[np.int32]  # the patch that each cell is in, or on the rim of
-    squares_per_rim_square: NDArray[np.float64]  # 0 for a patch that does not lie on tissue
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,18 +76,11 @@ class QualityMap:
         return np.asarray(np.bincount(self.codes[self._spoilt], areas, len(REASONS)), np.float64)
 
     def unusable_tumour_cells(self, is_tumour: Mask) -> int:
-        """In each patch, those that are seen, or as many as its rim suggests if that is more.
-
-        Few nuclei are found under pen or far out of focus, and their types are not to be trusted.
-        """
-        patches, rows = self._patches, self._rows_in_or_by_patches
+        rows = self._rows_in_or_by_patches
         rows = rows[is_tumour[rows]]
-        is_inside, count = self.reasons[rows] > 0, len(patches.squares_per_rim_square)
-        seen, on_rim = (
-            np.bincount(patches.of_cells[some], minlength=count)
-            for some in (rows[is_inside], rows[~is_inside])
-        )
-        return round(float(np.maximum(seen, on_rim * patches.squares_per_rim_square).sum()))
+        reasons = self.reasons[rows]
+        seen, around = rows[np.isin(reasons, _WITH_TRUE_NUCLEI)], rows[reasons == 0]
+        return self._patches.tumour_cells(seen, around)
 
     @cached_property
     def _spoilt(self) -> Mask:
@@ -106,21 +91,9 @@ class QualityMap:
         return np.flatnonzero(self.is_nucleus & ((self._patches.of_cells > 0) | (self.reasons > 0)))
 
     @cached_property
-    def _patches(self) -> _Patches:
-        lattice, spoilt = self.lattice, self._spoilt
-        count, found = cv2.connectedComponents(spoilt.view(np.uint8))
-        labels = np.asarray(found, np.int32)
-        nearby = cv2.dilate(labels.astype(np.float32), window(RIM_SQUARES)).astype(np.int32)
-        rim = self._in_region((nearby > 0) & (self.codes == 0))
-        tissue = grown(lattice.counts(self.index[self.is_nucleus & (self.reasons == 0)]) > 0, 1)
-        is_frame = np.isin(self.codes, _FRAMING) & np.isin(labels, labels[lattice.at_slides_edge])
-        squares, rim_squares, rim_tissue = (
-            np.bincount(some, minlength=count)
-            for some in (labels[spoilt & ~is_frame], nearby[rim], nearby[rim & tissue])
-        )
-        is_on_tissue = 2 * rim_tissue > rim_squares
-        of_squares = np.where(rim, nearby, labels)
-        return _Patches(of_squares.take(self.index), is_on_tissue * squares / rim_squares.clip(1))
+    def _patches(self) -> Patches:
+        usable = self._in_region(grown(self._spoilt, RIM_SQUARES + 2) & (self.codes == 0))
+        return Patches.of(self.lattice, self._spoilt, usable, self.index, self.is_nucleus)
 
     def _in_region(self, mask: Mask) -> Mask:
         if self.region.has_outlines:

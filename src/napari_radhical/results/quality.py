@@ -14,7 +14,8 @@ from napari_radhical.ihc.grading import Grades
 from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
 from napari_radhical.quality.evidence import Evidence
 from napari_radhical.quality.lattice import SQUARE_UM, Codes, Lattice, Mask
-from napari_radhical.quality.quality_map import RIM_SQUARES, Overruling, QualityMap
+from napari_radhical.quality.patches import RIM_SQUARES
+from napari_radhical.quality.quality_map import Overruling, QualityMap
 from napari_radhical.quality.reasons import LOST_FOCUS, REASONS
 from napari_radhical.results.nuclei import Nuclei
 from napari_radhical.results.store import Store
@@ -74,7 +75,7 @@ class Quality:
         usable, spoilt = self.map.is_nucleus & is_usable, self.map.is_nucleus & ~is_usable
         # With no tumour in sight and most cells spoilt, it is among those.
         if np.count_nonzero(usable & tumour) < FEWEST_ASSESSABLE and spoilt.sum() > usable.sum():
-            tumour = everyone
+            return int(spoilt.sum())
         return self.map.unusable_tumour_cells(tumour)
 
 
