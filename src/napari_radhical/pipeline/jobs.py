@@ -166,7 +166,8 @@ class Job:
             else:
                 masks, given = run.nuclei(), {}
             columns = self.columns(masks) | given if len(masks) else {}
-            artefacts = self._artefacts(tile)
+            # Only a score asks what pen may be hiding in a tile that shows no nucleus.
+            artefacts = self._artefacts(tile) if self.marker or len(masks) else ()
         unread = slide.unread_in(cascade.on_slide(run.window))
         if unread and len(masks):
             edges_px = [columns[edge] for edge in Box._fields]
