@@ -53,11 +53,12 @@ def made_up(tmp_path_factory):
         masks = RunLengthMasks(
             np.repeat(np.arange(len(rows), dtype=np.int32), 6), y, left, left + 6
         )
-        usual = {"p_nuclear_stain": 1, "p_not_nucleus": 0, "blur_um": 0.4, "log2_size_error": 0}
+        usual = {"p_nuclear_stain": 1, "p_not_nucleus": 0, "blur_um": 0.4}
         table = masks.measure(1.0) | {
             name: np.broadcast_to(by_square.get(name, value), WHOLE.shape)[cells].astype(np.float16)
             for name, value in usual.items()
         }
+        table["area_um2"] = np.broadcast_to(by_square.get("area_um2", 36.0), WHOLE.shape)[cells]
         pattern = STAIN_PATTERNS.index(by_square.get("pattern", "nuclear"))
         table["stain_pattern"] = np.full(len(rows), pattern, np.uint8)
         for part, dab in (("nucleus", 1), ("surround", 0.05), ("clearest", 0.05)):
@@ -131,7 +132,7 @@ def test_what_reaches_from_the_tissue_to_the_images_edge_hides_none(made_up):
 def test_nothing_outside_the_outline_has_a_say(made_up):
     inside = Box(20, 20, 26, 26)
     outside, region = ~filled(inside), Region.from_outlines([corners(inside)])
-    spoilt = {"blur_um": 5 * outside, "log2_size_error": outside}
+    spoilt = {"blur_um": 5 * outside, "area_um2": 36.0 + 200 * outside}
     result = made_up(filled(WHOLE), filled(Box(0, 0, 20, SIDE)), region=region, **spoilt)
     assert result.summary.assessment == made_up(filled(inside), region=region).summary.assessment
 
@@ -162,7 +163,7 @@ def test_the_map_can_be_overruled_both_ways_and_that_is_kept(made_up, tmp_path):
 
 
 def test_a_contradiction_withholds_the_status_until_that_one_is_confirmed(made_up, tmp_path):
-    result = made_up(filled(TISSUE), pattern="membranous", log2_size_error=-1)
+    result = made_up(filled(TISSUE), pattern="membranous", area_um2=100.0)
     assert result.summary["flags"][:2] == ["stain_not_nuclear", "pixel_size_mismatch"]
     assert "about 0.5 µm" in result.summary.assessment.flags["pixel_size_mismatch"]
     half = result.confirmed().confirmed_despite("stain_not_nuclear", "looks_like_he")

@@ -10,17 +10,16 @@ import numpy as np
 
 from napari_radhical.cascade.engine import TileRun
 from napari_radhical.cascade.levels import Cascade
+from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.errors import PixelSizeError, RadhicalError
 from napari_radhical.ihc.settings import ScoreSettings
-from napari_radhical.measuring.stain import StainMeasurer
 from napari_radhical.networks.model import model_for
-from napari_radhical.networks.point_model import load_point_model
-from napari_radhical.quality.evidence import FEWEST_WITNESSES
+from napari_radhical.quality.scale import log2_size_error
 from napari_radhical.slides.opening import as_slide
 from napari_radhical.slides.sampling import require_brightfield, spread, tissue_share
 from napari_radhical.slides.slide import Slide
 
-_CANDIDATES_MPP = (0.0625, 0.125, 0.25, 0.5, 1.0)
+_CANDIDATES_MPP = (0.125, 0.25, 0.5, 1.0)
 _PATCH_UM, _PATCHES, _PLACES = 128, 4, 64
 
 
@@ -73,18 +72,14 @@ def _tried(slide: Slide) -> _Trial | None:
     settings, mpp = ScoreSettings(device="cpu"), slide.analysable_mpp()
     cascade = Cascade.of(slide, model_for(settings))
     thresholds = cascade.model.card.thresholds_for(settings)
-    measurer = StainMeasurer.of(slide, load_point_model("stain"))
     places = spread(cascade.tiles(_PATCH_UM), _PLACES)
     boxes = list(map(cascade.on_slide, places))
     tissue_px = tissue_share(slide, boxes) * [box.area for box in boxes]
-    errors = []
-    for place in np.argsort(-tissue_px, kind="stable")[:_PATCHES]:
-        if len(masks := TileRun(cascade, places[place], thresholds).nuclei()):
-            columns = measurer(masks, masks.measure(mpp))
-            errors += columns["log2_size_error"][columns["p_not_nucleus"] < 0.5].tolist()
-    if len(errors) < FEWEST_WITNESSES:
-        return None
-    return _Trial(mpp, float(np.median(errors)), len(errors))
+    runs = (TileRun(cascade, places[at], thresholds) for at in np.argsort(-tissue_px)[:_PATCHES])
+    masks = RunLengthMasks.joined([RunLengthMasks.empty(), *(run.nuclei() for run in runs)])
+    shapes = masks.measure(mpp)
+    error = log2_size_error(shapes["x"], shapes["y"], shapes["area_um2"], mpp)
+    return None if error is None else _Trial(mpp, error, len(masks))
 
 
 def _rounded(mpp: float) -> float:

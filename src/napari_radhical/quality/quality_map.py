@@ -44,14 +44,17 @@ class QualityMap:
         cells: Mapping[str, NDArray[Any]],
         in_region: Mask,
         region: Region,
-        overrulings: Sequence[Overruling] = (),
+        overrulings: Sequence[Overruling],
+        is_complete: Mask | None,
     ) -> "QualityMap":
+        """`is_complete` is as for `lost_focus`."""
         codes, index = artefacts.copy(), lattice.index_of(cells["x"], cells["y"])
         is_nucleus = in_region
         if "blur_um" in cells:
             is_nucleus = in_region & (cells["p_not_nucleus"] < 0.5)
             is_clear = is_nucleus & (artefacts.take(index) == 0)
-            is_blurred = lost_focus(lattice, index[is_clear], cells["blur_um"][is_clear])
+            complete = None if is_complete is None else is_complete[is_clear]
+            is_blurred = lost_focus(lattice, index[is_clear], cells["blur_um"][is_clear], complete)
             codes[is_blurred & (artefacts == 0)] = LOST_FOCUS
         for area, is_usable in overrulings:
             covered = lattice.covered_by(area)

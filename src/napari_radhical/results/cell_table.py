@@ -17,8 +17,6 @@ from napari_radhical.results.record import Provenance
 from napari_radhical.results.tables import to_arrow, to_names, to_table
 from napari_radhical.spreadsheets import inert
 
-_NOT_SHOWN = (*TYPE_COLUMNS, "log2_size_error")
-
 
 class CellColumns(NamedTuple):
     nuclei: Nuclei
@@ -30,7 +28,7 @@ class CellColumns(NamedTuple):
         self, scoring: Scoring | None, types: CellTypes | None, reasons: Codes | None
     ) -> pa.Table:
         stored, shown = self.nuclei.store.columns, self.shown
-        names = [name for name in stored if stored[name].ndim == 1 and name not in _NOT_SHOWN]
+        names = [name for name in stored if stored[name].ndim == 1 and name not in TYPE_COLUMNS]
         columns = {name: _widened(self.nuclei[name]) for name in names}
         if scoring:
             measured = scoring.grader.measurements(scoring.cutoffs)

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from napari_radhical.clinical.markers import HER2
 from napari_radhical.clinical.proportions import FEWEST_ASSESSABLE
 from napari_radhical.clinical.withholding import ALL_USABLE, Unusable, UnusableArea
 from napari_radhical.corrections.edits import Edit
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.grading import Grades
+from napari_radhical.ihc.grading import Grades, grader_for
 from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
+from napari_radhical.ihc.settings import Cutoffs, Stains
 from napari_radhical.quality.evidence import Evidence
 from napari_radhical.quality.lattice import SQUARE_UM, Codes, Lattice, Mask
 from napari_radhical.quality.patches import RIM_SQUARES
@@ -48,7 +50,9 @@ class Quality:
         if "stain_pattern" not in store.columns:
             return None
         return store.memo.latest(
-            "evidence", self.map, lambda: Evidence.of(store.columns, _witnesses(self.map))
+            "evidence",
+            self.map,
+            lambda: Evidence.of(store.columns, _witnesses(self.map), self.nuclei.mpp),
         )
 
     def with_unusable_left_out(self, verdicts: Grades | None) -> Grades | None:
@@ -88,9 +92,22 @@ def quality_of(nuclei: Nuclei, region: Region, bounds: Box) -> Quality:
         lattice = _lattice(store, overrulings, bounds, nuclei.mpp)
         artefacts = lattice.painted(run for record in store.records for run in record.artefacts)
         in_region = store.in_region(region)
-        return QualityMap.of(lattice, artefacts, store.columns, in_region, region, overrulings)
+        is_complete = store.memo.remember("complete", lambda: _has_complete_membrane(store))
+        return QualityMap.of(
+            lattice, artefacts, store.columns, in_region, region, overrulings, is_complete
+        )
 
     return Quality(nuclei, store.memo.latest("quality", (region, [e.key for e in edits]), make))
+
+
+def _has_complete_membrane(store: Store) -> Mask | None:
+    """By the default cut-offs, so that no slider moves the map. None unless it is a HER2 score."""
+    if not {"ridges", "blur_um"} <= store.columns.keys():
+        return None
+    grades = grader_for(HER2, store.columns, Stains()).grades(Cutoffs())
+    return np.isin(
+        grades, [HER2.grades.index(f"{how}_complete") for how in ("moderate", "intense")]
+    )
 
 
 def _overruling(edit: Edit) -> Overruling:
