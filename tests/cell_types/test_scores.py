@@ -127,6 +127,7 @@ def test_a_case_learns_from_any_images_marks_and_is_confirmed_at_once(path, draw
         case.add(marker, path)
     case.stains["ki67"].override, case.stains["her2"].override = 5, 0
     score_case(case)
+    case.confirm_despite("duplicate_file")
     er, pr = (case.stains[key] for key in ("er", "pr"))
     before = pr.results()[0][1].summary["left_out"]
     first = er.images[0].result

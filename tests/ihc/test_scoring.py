@@ -133,14 +133,18 @@ def test_er_from_none_to_all(share, density, status, allred):
 def test_her2_needs_membranes_and_they_are_not_nuclear(stain, her2):
     slide = field(**{"stained_share": 1} | stain).as_slide()
     assert score(slide, "her2").summary["her2_score"] == her2
-    assert score(slide, "er").summary["status"] == "negative"
+    as_er = score(slide, "er")
+    assert as_er.summary["status"] == (None if her2 in ("2+", "3+") else "negative")
+    assert as_er.confirmed_despite("stain_not_nuclear").summary["status"] == "negative"
 
 
 @pytest.mark.parametrize("density", [0.3, 0.8])
 def test_brown_cytoplasm_is_neither_her2_nor_er(density):
     slide = field(stained_share=1, cytoplasm_od=density).as_slide()
     assert score(slide, "her2").summary["her2_score"] == "0"
-    assert score(slide, "er").summary["status"] == "negative"
+    as_er = score(slide, "er")
+    assert as_er.summary["status"] is None
+    assert as_er.confirmed_despite("stain_not_nuclear").summary["status"] == "negative"
 
 
 def test_weak_stain_in_nearly_every_nucleus_is_not_taken_for_the_counterstain():

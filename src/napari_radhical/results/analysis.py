@@ -159,7 +159,7 @@ class Analysis:
         return Scoring(
             inputs.marker,
             self.nuclei,
-            grader_of(self.nuclei, inputs.marker, stains),
+            grader_of(self.nuclei, inputs.marker, stains, inputs),
             inputs.settings.cutoffs,
             self.in_region,
             basis_of(bool(self.region.include), inputs.all_cells, area_mm2, sorted_by),
