@@ -14,7 +14,7 @@ from napari_radhical.quality.scale import FEWEST_NUCLEI, log2_size_error
 
 _WRONG_SIZE_LOG2 = 0.78
 # A pattern that does not fit the marker must be this common, and outnumber the one that does.
-_LEAST_SHARE = {"he": 0.25, "nuclear": 0.05, "membranous": 0.1, "cytoplasmic": 0.25}
+_LEAST_SHARE = {"he": 0.6, "nuclear": 0.05, "membranous": 0.1, "cytoplasmic": 0.25}
 _FEWEST_WRONG, _OUTNUMBERS = 10, 3
 
 
