@@ -95,14 +95,14 @@ class PointReader:
 
 def read_mirrored(image: LazyImage, box: Box) -> Rgb:
     """A field's tissue goes on past its edge, so its mirror image is a better guess than glass."""
-    if box.clipped(image.bounds) == box:
+    # The last row and column of a reduced image may be partly the white beyond it.
+    shape = [max(1, size - 1) for size in image.bounds.shape]
+    if box.clipped(Box(0, 0, *shape)) == box:
         return image.read(box)
     rows, columns = (
         np.minimum(at % (2 * size), (-1 - at) % (2 * size))
         for at, size in zip(
-            (np.arange(box.top, box.bottom), np.arange(box.left, box.right)),
-            image.bounds.shape,
-            strict=True,
+            (np.arange(box.top, box.bottom), np.arange(box.left, box.right)), shape, strict=True
         )
     )
     inside = Box.around(rows, columns)
