@@ -6,10 +6,14 @@ from numpy.typing import NDArray
 
 from napari_radhical.geometry import Box
 from napari_radhical.measuring.points import PointReader, read_mirrored
+from napari_radhical.quality.names import ARTEFACTS
 
 _SQUARE_PX = 8  # of the model's image, so about 16 µm
 # Leaving out good tissue is a fault too, so a square needs strong evidence in and around it.
 _LEAST_PROBABILITY = 0.7
+_REACH_SQUARES = 2
+# Of those within reach. A clump of black nuclei can look like a spot of ink, or a short fold.
+_FEWEST_SQUARES = np.array([{"ink": 7, "fold": 5}.get(name, 2) for name in ARTEFACTS])
 _GLASS_CONTRAST, _DIMMEST_GLASS = 12, 150
 
 
@@ -23,7 +27,7 @@ class QualityMeasurer(PointReader):
 
     def artefacts(self, squares: Box) -> NDArray[np.uint8]:
         """For each of these squares, a place in `quality.names.ARTEFACTS`."""
-        wider = squares.grown(1).clipped(self.image.bounds.scaled(1 / _SQUARE_PX))
+        wider = squares.grown(_REACH_SQUARES).clipped(self.image.bounds.scaled(1 / _SQUARE_PX))
         codes = np.zeros(squares.shape, np.uint8)
         if not (on_slide := squares.clipped(wider)).area:
             return codes
@@ -32,10 +36,11 @@ class QualityMeasurer(PointReader):
         logits, _ = self.read(y * self.square_px, x * self.square_px)
         chances = np.zeros((*wider.shape, logits.shape[1] - 1), np.float32)
         chances[rows, columns] = logits.softmax(1)[:, 1:].numpy()
-        spoilt = chances.sum(axis=2)
-        around = cv2.blur(spoilt, (3, 3), borderType=cv2.BORDER_REPLICATE)
-        is_spoilt = (spoilt > _LEAST_PROBABILITY) & (around > _LEAST_PROBABILITY / 3)
-        kinds = cv2.blur(chances, (3, 3), borderType=cv2.BORDER_REPLICATE).argmax(axis=2) + 1
+        size = (2 * _REACH_SQUARES + 1,) * 2
+        around = cv2.boxFilter(chances, -1, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
+        kinds = around.argmax(axis=2) + 1
+        is_spoilt = chances.sum(axis=2) > _LEAST_PROBABILITY
+        is_spoilt &= around.sum(axis=2) > _FEWEST_SQUARES[kinds]
         codes[on_slide.within(squares)] = (kinds * is_spoilt)[on_slide.within(wider)]
         return codes
 
