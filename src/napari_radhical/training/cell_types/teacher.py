@@ -8,8 +8,9 @@ from torch.nn.functional import gelu
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.point_network import TASKS, Head, Points, darkness, interpolated
 
-PRETRAINED = "timm/convnext_tiny.fb_in22k"
-_WIDTHS, _DEPTHS = (96, 192, 384), (3, 3, 9)  # its first three stages
+# The widths and depths of their first three stages. The larger one needs a GPU.
+SMALL, LARGE = "timm/convnext_pico.d1_in1k", "timm/convnext_tiny.fb_in22k"
+_STAGES = {SMALL: ((64, 128, 256), (2, 2, 6)), LARGE: ((96, 192, 384), (3, 3, 9))}
 _STEM_PX = 4
 _SKIPPED = 0.1
 
@@ -57,16 +58,17 @@ class _Stage(nn.Module):
 class Teacher(nn.Module):
     mpp = 0.5
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = SMALL) -> None:
         super().__init__()
-        first = _WIDTHS[0]
+        widths, depths = _STAGES[name]
+        first = widths[0]
         self.stem = nn.Sequential(nn.Conv2d(3, first, _STEM_PX, _STEM_PX), _ChannelNorm(first))
-        self.stages = nn.ModuleList(map(_Stage, (first, *_WIDTHS), _WIDTHS, _DEPTHS))
-        self.norms = nn.ModuleList(map(nn.LayerNorm, _WIDTHS))
-        self.head = Head(sum(_WIDTHS), TASKS["types"])
+        self.stages = nn.ModuleList(map(_Stage, (first, *widths), widths, depths))
+        self.norms = nn.ModuleList(map(nn.LayerNorm, widths))
+        self.head = Head(sum(widths), TASKS["types"])
 
     @classmethod
-    def pretrained(cls) -> "Teacher":
+    def pretrained(cls, name: str) -> "Teacher":
         """With its trunk downloaded from Hugging Face, and a head that knows nothing yet."""
         try:
             from huggingface_hub import hf_hub_download
@@ -74,11 +76,11 @@ class Teacher(nn.Module):
             raise RadhicalError(
                 "A teacher starts from downloaded weights. Install napari-radhical[teacher]."
             ) from error
-        teacher = cls()
-        given = safetensors.torch.load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
-        for name, weight in teacher.state_dict().items():
-            if name.startswith(("stem.", "stages.")):
-                weight.copy_(given[name].view_as(weight))
+        teacher = cls(name)
+        given = safetensors.torch.load_file(hf_hub_download(name, "model.safetensors"))
+        for key, weight in teacher.state_dict().items():
+            if key.startswith(("stem.", "stages.")):
+                weight.copy_(given[key].view_as(weight))
         return teacher
 
     def forward(self, rgb: Tensor, nuclei: Points) -> Tensor:

@@ -17,7 +17,7 @@ from napari_radhical.networks.point_model import PointModel
 from napari_radhical.networks.point_network import TASKS, PointNetwork
 from napari_radhical.training.cell_types.fields import TypedField
 from napari_radhical.training.cell_types.lessons import TYPES, TypeLessons
-from napari_radhical.training.cell_types.teacher import Teacher
+from napari_radhical.training.cell_types.teacher import LARGE, SMALL, Teacher
 from napari_radhical.training.checkpoints import checkpoint_path
 from napari_radhical.training.points.optimising import (
     Progress,
@@ -49,7 +49,7 @@ def fit_teacher(
     fields, device = _split(fields)[0], torch.device(schedule.device)
     with torch.random.fork_rng([]):
         torch.manual_seed(schedule.seed)
-        teacher = Teacher.pretrained().to(device)
+        teacher = Teacher.pretrained(SMALL if device.type == "cpu" else LARGE).to(device)
         lessons = TypeLessons(_with_targets(fields), _TEACHER_CROP_UM, teacher.mpp, device)
         run, checkpoint = json.dumps(asdict(schedule) | _record(fields)), checkpoint_path(out)
         optimise(teacher, lessons, schedule, checkpoint, run, progress, _TEACHER_HEAD_SPEED)
