@@ -1,4 +1,4 @@
-"""Where each cell's stain lies, and how sharp and how large the tissue looks around it."""
+"""Where each cell's stain lies, and how sharp the tissue looks around it."""
 
 import numpy as np
 
@@ -8,16 +8,15 @@ from napari_radhical.networks.point_network import STAIN_OUTPUTS
 
 
 class StainMeasurer(PointReader):
-    """Adds `quality.names.STAIN_COLUMNS`, from x and y alone."""
+    """It needs no outlines, only the columns x and y."""
 
     def __call__(self, outlines: RunLengthMasks, columns: Columns) -> Columns:
         outputs, _ = self.read(columns["y"], columns["x"])
-        objects, patterns, blur_um, size_error = outputs.split_with_sizes(STAIN_OUTPUTS, dim=1)
+        objects, patterns, blur_um = outputs.split_with_sizes(STAIN_OUTPUTS, dim=1)
         _, stained, no_nucleus = objects.softmax(1).T.half().contiguous().numpy()
         return {
             "p_nuclear_stain": stained,
             "p_not_nucleus": no_nucleus,
             "stain_pattern": patterns.argmax(1).numpy().astype(np.uint8),
             "blur_um": blur_um[:, 0].clamp(min=0).half().numpy(),
-            "log2_size_error": size_error[:, 0].half().numpy(),
         }

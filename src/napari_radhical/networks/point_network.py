@@ -17,8 +17,8 @@ from napari_radhical.quality.names import ARTEFACTS, OBJECTS, STAIN_PATTERNS
 
 SHAPE_COLUMNS = ("area_um2", "length_um", "width_um")
 TYPICAL_SHAPE = (30.0, 7.5, 5.0)
-# The outputs of a model of stain: logits, logits, the blur in µm, and log2 of the size's error.
-STAIN_OUTPUTS = (len(OBJECTS), len(STAIN_PATTERNS), 1, 1)
+# The outputs of a model of stain: two sets of logits, and the blur in µm.
+STAIN_OUTPUTS = (len(OBJECTS), len(STAIN_PATTERNS), 1)
 _FAINT_OD, _BLACK_OD = 0.1, 2.41
 _HEAD_WIDTH = 96
 

@@ -2,5 +2,4 @@
 
 OBJECTS = ("unstained nucleus", "stained nucleus", "no nucleus")
 STAIN_PATTERNS = ("he", "unstained", "nuclear", "cytoplasmic", "membranous")
-STAIN_COLUMNS = ("p_nuclear_stain", "p_not_nucleus", "stain_pattern", "blur_um", "log2_size_error")
 ARTEFACTS = ("", "pen", "ink", "fold", "hair", "debris", "graphics")  # The first is for none.

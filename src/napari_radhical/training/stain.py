@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, smooth_l1_loss
 
 from napari_radhical.networks.point_card import Layer
 from napari_radhical.networks.point_model import PointModel
@@ -49,14 +49,16 @@ LAYERS = (
     Layer(64, 1, is_read=True),
 )
 _MPP, _CROP_PX = TASKS["stain"].mpp, 256
-_RESTAINED_SHARE, _MISSIZED_SHARE = 0.75, 0.45
+_RESTAINED_SHARE, _MISSIZED_SHARE = 0.8, 0.1
 _FAINT_OD, _STAINED_OD = 0.06, 0.15
 _OFF_NUCLEUS_UM, _STRAYS_PER_CROP, _STRAY_POOLING = 2.5, 3, 8
+# Most cells hold no chromogen at all, and their density alone makes those negative.
+_PLAIN_WEIGHT, _REAL_STRAY_WEIGHT = 0.35, 4.0
 _BLUR_PER_PIXEL = 0.7  # of a scan that is in focus, as a share of its pixel's width
 
 
 class StainLessons:
-    """Targets are laid out as the model's outputs are. Several ones allow any of those classes."""
+    """Targets are laid out as the model's outputs are, and then comes each point's weight."""
 
     def __init__(
         self, he: Sequence[AnnotatedImage], ihc: Sequence[IhcField], device: torch.device
@@ -71,7 +73,7 @@ class StainLessons:
     def random(self, count: int) -> Batch:
         each = self._known.new_empty(count)
         is_missized = chance(each, _MISSIZED_SHARE)
-        zoom = log_uniform(each, 0.36, 2.8).where(is_missized, log_uniform(each, 0.85, 1.18))
+        zoom = log_uniform(each, 0.45, 2.2).where(is_missized, log_uniform(each, 0.72, 1.35))
         crops = self._crops.random(count, _CROP_PX, zoom)
         points, ids = nuclei_of(crops, CROP_MPP)
         # Chromogen is drawn only on what is known to be a nucleus.
@@ -83,7 +85,7 @@ class StainLessons:
         staining = rarer_staining(crops)
         od = vary_he(crops).where(is_he, restain(crops, staining)[0])
         od = od + marking_ink(crops) * chance(each, 0.5)
-        blur_um = random_defocus_um(each, 0.3, 2.4)
+        blur_um = random_defocus_um(each, 0.3, 2.2)
         rgb = scanned(crisped(photograph(od, crops, blur_um)), round(_MPP / CROP_MPP))
 
         classes = _classes(self._known[ids], staining, points.image, ids, is_he.flatten())
@@ -92,22 +94,27 @@ class StainLessons:
         points = Points(*map(torch.cat, zip(points, strays, strict=True)))
         # Restaining draws sharp edges however soft the scan beneath is.
         scan_um = _BLUR_PER_PIXEL * crops.source_mpp * (0.6 + 0.4 * (is_real | is_he))
-        amounts = torch.cat([blur_um.hypot(scan_um), -zoom.log2()], 1).flatten(1)[points.image]
-        return Batch(rgb, points, torch.cat([torch.cat([classes, no_nucleus]), amounts], 1))
+        blurs = blur_um.hypot(scan_um).flatten()[points.image]
+        classes, weights = torch.cat([classes, no_nucleus]), torch.ones_like(blurs)
+        is_plain = (classes[:, 1:3].sum(1) == 0) & (classes[:, -2:].sum(1) == 0)
+        weights[is_plain] = _PLAIN_WEIGHT
+        weights[: len(ids)][self._known[ids, :2].sum(1) == 0] = _REAL_STRAY_WEIGHT
+        return Batch(rgb, points, torch.column_stack([classes, blurs, weights]))
 
     @torch.no_grad()
     def varied(self, batch: Batch) -> Batch:
         return turned_and_recoloured(batch, _MPP, jitter_um=0.45)
 
     def loss(self, outputs: Tensor, features: Tensor, batch: Batch) -> Tensor:
-        (objects, patterns, *amounts), (right_objects, right_patterns, *right_amounts) = (
-            values.split_with_sizes(STAIN_OUTPUTS, dim=1) for values in (outputs, batch.targets)
+        (objects, patterns, blur_um), (right_objects, right_patterns, right_blur_um) = (
+            values.split_with_sizes(STAIN_OUTPUTS, dim=1)
+            for values in (outputs, batch.targets[:, :-1])
         )
-        losses = 2 * class_losses(objects, right_objects) + class_losses(patterns, right_patterns)
-        misses = (torch.cat(amounts, 1) - torch.cat(right_amounts, 1)).square().sum(1)
-        # These are of the whole crop, and one that is enlarged holds few nuclei.
-        evenly = batch.points.image.bincount()[batch.points.image].rsqrt()
-        return mean_over_crops(losses, batch.points) + mean_over_crops(misses, batch.points, evenly)
+        verdicts = class_losses(objects, right_objects)
+        misses = smooth_l1_loss(blur_um, right_blur_um, reduction="none", beta=0.3)[:, 0]
+        rest = class_losses(patterns, right_patterns) + 0.7 * misses
+        weighted = mean_over_crops(verdicts, batch.points, batch.targets[:, -1])
+        return 3 * weighted + mean_over_crops(rest, batch.points)
 
 
 def _classes(

@@ -23,9 +23,10 @@ from napari_radhical.training.data.randomness import (
 _HAEMATOXYLINS = ((0.65, 0.70, 0.29), (0.88, 0.45, 0.14), (0.64, 0.58, 0.46), (0.75, 0.60, 0.25))
 _DABS = ((0.27, 0.57, 0.78), (0.14, 0.45, 0.88), (0.46, 0.57, 0.68), (0.38, 0.50, 0.78))
 _PURPLE_HAEMATOXYLINS = ((0.56, 0.76, 0.33), (0.50, 0.80, 0.33), (0.62, 0.74, 0.26))
+_GREY_DABS = ((0.48, 0.58, 0.66), (0.44, 0.57, 0.69), (0.5, 0.59, 0.63))
 _RED_CHROMOGENS = ((0.27, 0.68, 0.68), (0.21, 0.85, 0.48), (0.08, 0.78, 0.62))  # AEC and Fast Red
 _SKY_BLUE_HAEMATOXYLINS = ((0.93, 0.35, 0.1), (0.9, 0.42, 0.08), (0.85, 0.5, 0.16))
-_PURPLE_SHARE, _SKY_BLUE_SHARE, _RED_SHARE = 0.2, 0.12, 0.1
+_RED_SHARE = 0.1
 # The usual haematoxylin and DAB, and what neither explains.
 IHC_VECTORS = (_HAEMATOXYLINS[0], _DABS[0], (0.63, -0.71, 0.30))
 _OVERDRAWN_SHARE = 0.5
@@ -52,6 +53,7 @@ class Staining:
     cell_radius_um: Tensor  # how far the cytoplasm reaches from the nucleus
     veil: Tensor  # the share of the cytoplasm's stain that also covers the nucleus
     granules: Tensor | float = 0.0  # how much of the cytoplasm's stain is gathered into grains
+    masking: Tensor | float = 1.0  # how far chromogen keeps the counterstain out of a nucleus
     raggedness: Tensor | None = None  # 0 to 1: how far membranes stray from clean lines
 
 
@@ -105,26 +107,31 @@ def random_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Sta
 
 
 def rarer_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Staining:
-    """As `random_staining`, but some have another counterstain, a red chromogen or granules.
+    """As `random_staining`, but with rarer colours, granules, heavy bleeding and ragged membranes.
 
-    Membranes are ragged, and stain in the cytoplasm alone is seldom as dark as they are.
     Real IHC keeps its own counterstain, and only some of it gets more chromogen.
     """
     od, usual = crops.od, random_staining(crops, patterns)
-    is_red, is_purple = chance(od, _RED_SHARE), chance(od, _PURPLE_SHARE)
-    blue = _hue(od, _SKY_BLUE_HAEMATOXYLINS).where(
-        chance(od, _SKY_BLUE_SHARE), usual.haematoxylin_vector
-    )
+    is_red = chance(od, _RED_SHARE)
+    counterstain, chromogen = usual.haematoxylin_vector, usual.dab_vector
+    counterstain = _hue(od, _SKY_BLUE_HAEMATOXYLINS).where(chance(od, 0.12), counterstain)
+    counterstain = _hue(od, _PURPLE_HAEMATOXYLINS).where(chance(od, 0.25) & ~is_red, counterstain)
+    chromogen = _hue(od, _GREY_DABS).where(chance(od, 0.15), chromogen)
     is_diffuse = (usual.membrane_dab.amax(1) == 0) & (usual.nuclear_dab.amax(1) == 0)
+    # Stain in the cytoplasm alone is seldom as dark as a membrane's.
     is_capped = is_diffuse[:, None] & chance(od, 0.75).flatten(1)
+    cytoplasm = usual.cytoplasm_dab.clamp(max=0.75).where(is_capped, usual.cytoplasm_dab)
+    bleeding = usual.nuclear_dab.clamp(max=1.8) * sometimes(od, 0.2, 0.35, 0.7).flatten(1)
     staining = replace(
         usual,
-        cytoplasm_dab=usual.cytoplasm_dab.clamp(max=0.75).where(is_capped, usual.cytoplasm_dab),
-        raggedness=sometimes(od, 0.75, 0.2, 1),
-        haematoxylin_vector=_hue(od, _PURPLE_HAEMATOXYLINS).where(is_purple & ~is_red, blue),
-        dab_vector=_hue(od, _RED_CHROMOGENS).where(is_red, usual.dab_vector),
+        haematoxylin_vector=counterstain,
+        dab_vector=_hue(od, _RED_CHROMOGENS).where(is_red, chromogen),
+        haematoxylin=usual.haematoxylin.maximum(sometimes(od, 0.25, 0.4, 0.95)),
         background_dab=usual.background_dab * (1 - 0.6 * is_red),
+        cytoplasm_dab=cytoplasm.maximum(bleeding),
         granules=sometimes(od, 0.3, 0.3, 1) * is_diffuse.view_as(is_red),
+        masking=chance(od, 0.5),
+        raggedness=sometimes(od, 0.75, 0.2, 1),
     )
     if crops.is_ihc is None:
         return staining
@@ -202,7 +209,9 @@ def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
         dab += stain
 
     variety = (torch.randn_like(staining.nuclear_dab) * uniform(od, 0.05, 0.4).flatten(1)).exp()
-    in_nuclei = crops.per_nucleus(variety) * (-nuclear_dab * uniform(od, 0, 2.5)).exp()
+    in_nuclei = (
+        crops.per_nucleus(variety) * (-nuclear_dab * uniform(od, 0, 2.5) * staining.masking).exp()
+    )
     in_stroma = (1 - sometimes(od, 0.6, 0, 0.7)).expand_as(nucleus)
     haematoxylin = chromatin ** uniform(od, 0.7, 1.4) * in_stroma.lerp(in_nuclei, nucleus)
     haematoxylin += tissue * sometimes(od, 0.6, 0, 0.6) * (1 - 0.7 * nucleus)
