@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from napari_radhical import Control, Cutoffs, Region, Slide, Stains, score
 from napari_radhical.clinical.markers import ER, HER2, KI67
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.grading import UNMEASURED, grader_for
+from napari_radhical.ihc.grading import UNMEASURED, grader_for, stained_sectors
 from napari_radhical.ihc.nuclear_stain import as_drawn
 from napari_radhical.ihc.stain_estimate import estimate_stains
 from napari_radhical.pipeline.analysing import analyse
@@ -112,6 +113,40 @@ def test_a_doubtful_object_goes_with_the_others_and_a_plain_one_does_not(p_stain
     columns["p_nuclear_stain"][:] = 0.34, 0.995, *[p_stain] * 100
     columns["p_not_nucleus"][:] = 0.33, 0.002, *[p_other] * 100
     assert grader_for(ER, columns, USUAL).grades(Cutoffs())[:2].tolist() == [grade, 3]
+
+
+@pytest.mark.parametrize(
+    ("ridge", "crest", "cytoplasm", "blur_um", "grade", "old_grade"),
+    [
+        (0.05, 0.1, 0.0, 0.4, 2, 2),
+        (0.05, 0.4, 0.25, 0.4, 0, 2),
+        (0.2, 0.65, 0.25, 0.4, 2, 3),
+        (0.2, 1.2, 0.9, 0.4, 3, 3),
+        (0.15, 0.45, 0.15, 1.3, 3, 2),
+        (0.02, 0.1, 0.0, 1.3, 2, 0),
+    ],
+)
+def test_a_membrane_is_judged_in_focus_and_without_its_cytoplasm(
+    ridge, crest, cytoplasm, blur_um, grade, old_grade
+):
+    old = cells([0], gap_dab=cytoplasm) | {"membrane_rgb_od": cells([crest])["membrane_rgb_od"]}
+    old["ridges"][0, 3:] = round(200 * ridge)
+    grader = grader_for(HER2, old | {"blur_um": np.float16([blur_um])}, USUAL)
+    assert grader.grades(Cutoffs()).item() == grade
+    shown = stained_sectors(grader, old["ridges"], Cutoffs(), np.array([0]))
+    assert shown[0].tolist() == [False] * 3 + [grade > 0] * 13
+    assert grader_for(HER2, old, USUAL).grades(Cutoffs()).item() == old_grade
+
+
+def test_drawn_3_plus_stays_so_under_blur_and_at_the_images_edge():
+    stain = Stain(ihc=True, stained_share=1, membrane_od=1.2, cytoplasm_od=0.3)
+    rgb = draw_tissue((100, 100), stain, mpp=0.5, all_tumour=True).rgb[8:-8, 8:-8]
+    sharp, blurred = (
+        score(Slide.from_array(image, 0.5), "her2", all_cells=True).summary
+        for image in (rgb.copy(), cv2.GaussianBlur(rgb, (0, 0), 2))
+    )
+    assert (blurred["her2_score"], blurred["status"]) == ("3+", "positive")
+    assert sharp["counts"]["intense_complete"] > 0.85 * sharp["cells"]
 
 
 @pytest.mark.parametrize(("glass", "white"), [((204, 194, 170),) * 2, ((255, 255, 255),) * 2])

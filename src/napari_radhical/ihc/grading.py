@@ -37,6 +37,11 @@ _OBSTACLES = (
 )
 _FEWEST_STAINED_SECTORS = 4
 _CREST_PER_RIDGE = 5
+# Uneven cytoplasm gives low ridges of its own, in proportion to its density.
+_DARKEST_BACKGROUND_OD, _RIDGE_PER_BACKGROUND = 0.3, 0.3
+MOST_BACKGROUND_RIDGE_OD = _DARKEST_BACKGROUND_OD * _RIDGE_PER_BACKGROUND
+# Blur spreads a membrane's stain. These say by how much its peak is raised again.
+_RESTORED_BLUR_UM, _FADING_PER_UM2, _MOST_CREST_GAIN = (0.5, 2.0), 0.7, 2.5
 
 
 class Grader(Protocol):
@@ -134,15 +139,36 @@ class NuclearGrader:
         return f"its {stain} is nuclear{chance}, and reaches {reached:g}"
 
 
+def _own_stain(columns: Columns, stains: Stains) -> tuple[NDArray[np.uint8], Floats]:
+    """Each cell's ridges and the density on its crests, in focus and without its cytoplasm.
+
+    Results of formats 1 to 3 have no measure of blur, and keep the values that they were given.
+    """
+    crest = unmix(columns["membrane_rgb_od"], stains)[:, 1]
+    if "blur_um" not in columns:
+        return columns["ridges"], crest
+    cytoplasm = np.nan_to_num(unmix(columns["clearest_rgb_od"], stains)[:, 1]).clip(min=0)
+    # What is darker than any background has spread from the membranes, or hides them.
+    background = cytoplasm.clip(max=_DARKEST_BACKGROUND_OD)
+    blur_um = np.nan_to_num(columns["blur_um"].astype(np.float32)).clip(*_RESTORED_BLUR_UM)
+    gain = 1 + _FADING_PER_UM2 * (blur_um**2 - _RESTORED_BLUR_UM[0] ** 2)
+    ridges = columns["ridges"] * gain[:, None]
+    ridges -= (_RIDGE_PER_BACKGROUND * RIDGE_STEPS_PER_OD * background)[:, None]
+    contrast = (crest - cytoplasm).clip(min=0) * gain.clip(max=_MOST_CREST_GAIN)
+    density = contrast + np.minimum(crest, cytoplasm) - background
+    return ridges.round().clip(0, 255).astype(np.uint8), density.clip(min=0)
+
+
 class MembraneGrader:
     """By how much of the cell's outline is stained, and how darkly."""
 
     def __init__(self, columns: Columns, stains: Stains) -> None:
+        ridges, dab = _own_stain(columns, stains)
         # Row k holds each cell's (k + 1)-th highest ridge: one comparison then counts sectors.
-        self.ranked_ridges = np.ascontiguousarray(np.sort(columns["ridges"], axis=1).T[::-1])
-        # On a crest the cytoplasm's DAB adds to the membrane's, but alone it is never intense.
+        self.ranked_ridges = np.ascontiguousarray(np.sort(ridges, axis=1).T[::-1])
+        # However dark the cytoplasm is, it is never intense without a membrane.
         own_od = self.ranked_ridges[_FEWEST_STAINED_SECTORS - 1] / np.float32(RIDGE_STEPS_PER_OD)
-        dab = np.minimum(unmix(columns["membrane_rgb_od"], stains)[:, 1], _CREST_PER_RIDGE * own_od)
+        dab = np.minimum(dab, _CREST_PER_RIDGE * own_od)
         self._obstacles = _obstacles(columns, stains)
         self.density = np.where(self._obstacles > 0, np.nan, dab).astype(np.float32)
         self._unmeasured = np.isnan(self.density)
@@ -169,7 +195,7 @@ class MembraneGrader:
 
     def reason(self, cutoffs: Cutoffs, row: int) -> str:
         if self._unmeasured[row]:
-            return _OBSTACLES[self._obstacles[row]] or "part of its outline is off the image"
+            return _OBSTACLES[self._obstacles[row]] or "much of its outline is off the image"
         stained = np.count_nonzero(self.ranked_ridges[:, row] >= ridge_steps(cutoffs))
         outline = f"{stained} of its {SECTORS} sectors have a membrane"
         if stained < _FEWEST_STAINED_SECTORS:
@@ -210,6 +236,16 @@ class JoinedGrader:
 
 def _complete_sectors(cutoffs: Cutoffs) -> int:
     return math.ceil(round(cutoffs.membrane_complete * SECTORS, 6))
+
+
+def stained_sectors(
+    grader: Grader, ridges: NDArray[np.uint8], cutoffs: Cutoffs, rows: NDArray[np.intp]
+) -> NDArray[np.bool_]:
+    """(rows, sectors): those that count as stained. `ridges` is the stored column."""
+    first, last = (rows.min(), rows.max()) if len(rows) else (0, 0)
+    shares = grader.measurements(cutoffs, slice(first, last + 1))["completeness"][rows - first]
+    ranks = np.argsort(~ridges[rows], axis=1).argsort(axis=1)
+    return np.asarray(ranks < shares[:, None] * SECTORS)
 
 
 def ridge_steps(cutoffs: Cutoffs) -> int:

@@ -70,7 +70,8 @@ class MembraneMeasurer:
     def __call__(self, masks: RunLengthMasks, shapes: Columns) -> Columns:
         """Per sector, the membrane's density and distance; per cell, the colour on its crests.
 
-        The colour is NaN for a cell with under three quarters of its outline on the slide.
+        A sector off the slide is taken to be like the one opposite. The colour is NaN for a cell
+        with under half of its outline on the slide.
         """
         if not len(masks):
             sectors = np.empty((0, SECTORS), np.uint8)
@@ -92,9 +93,14 @@ class MembraneMeasurer:
 
         firsts = np.s_[:, ::_RAYS_PER_SECTOR]
         colours = DENSITY[self._colours.image.pixels(*(_along(at, crest)[firsts] for at in (y, x)))]
-        best_half = np.argsort(ridges, axis=1, kind="stable")[:, SECTORS // 2 :, None]
+        is_read = _along(on_slide.view(np.uint8), crest)[firsts] > 0
+        best_half = np.argsort(np.where(is_read, ridges, -1), axis=1, kind="stable")[
+            :, SECTORS // 2 :, None
+        ]
         colour = np.take_along_axis(colours, best_half, axis=1).mean(axis=1)
-        colour[on_slide[..., len(BEYOND_NUCLEUS_UM) // 3].mean(axis=1) < 0.75] = np.nan
+        is_seen = on_slide[..., len(BEYOND_NUCLEUS_UM) // 3][firsts]
+        colour[is_seen.mean(axis=1) < 0.5] = np.nan
+        ridges = np.where(is_seen, ridges, np.roll(ridges, SECTORS // 2, axis=1))
         radii_um = edge_radii_um(shapes, angles) + BEYOND_NUCLEUS_UM[crest[..., 0]]
         return {
             "membrane_rgb_od": colour,

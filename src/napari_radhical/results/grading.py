@@ -45,18 +45,16 @@ def _witnesses(store: Store, inputs: Inputs) -> NDArray[np.bool_]:
     return np.asarray(clean if clean.any() else inside)
 
 
-def grader_of(
-    cells: Nuclei, marker: Marker, stains: Stains, inputs: Inputs | None = None
-) -> Grader:
+def grader_of(cells: Nuclei, marker: Marker, stains: Stains, inputs: Inputs) -> Grader:
     store = cells.store
 
     def prepare() -> tuple[Shares, Grader]:
         columns, shares = store.columns, EVEN_SHARES
-        if inputs and "p_nuclear_stain" in columns and not marker.is_membranous:
+        if "p_nuclear_stain" in columns and not marker.is_membranous:
             shares = estimate_shares(columns, is_dark(columns, stains) & _witnesses(store, inputs))
         return shares, grader_for(marker, columns, stains, shares)
 
-    shares, model = store.memo.latest("grader", (marker, stains, inputs and inputs.region), prepare)
+    shares, model = store.memo.latest("grader", (marker, stains, inputs.region), prepare)
     if not cells.drawn:
         return model
     return JoinedGrader(model, grader_for(marker, as_drawn(cells.drawn.columns), stains, shares))
