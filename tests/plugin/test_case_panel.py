@@ -117,8 +117,10 @@ def test_camera_fields_get_one_pixel_size(gui, patient, save_slide, tmp_path):
     gui.settle()
     assert not gui.case.run_button.isEnabled()
     assert "pixel size" in gui.case.run_button.toolTip()
-    gui.case.mpp.setValue(0.5)
+    assert gui.workspace.current.slide.mpp is None
+    gui.case.estimate_button.click()
     gui.settle()
+    assert 0.35 < gui.workspace.current.slide.mpp < 0.7
     gui.case.run_button.click()
     gui.settle()
     assert "positive" in gui.case.cards["pr"].headline.text()

@@ -13,6 +13,7 @@ from napari_radhical.clinical.markers import ER, HER2, KI67
 from napari_radhical.corrections.edits import Corrections
 from napari_radhical.geometry import Box
 from napari_radhical.quality.evidence import Evidence
+from napari_radhical.quality.focus import lost_focus
 from napari_radhical.quality.lattice import Lattice, to_runs
 from napari_radhical.quality.names import ARTEFACTS, STAIN_PATTERNS
 from napari_radhical.results.nuclei import Nuclei
@@ -63,6 +64,8 @@ def made_up(tmp_path_factory):
         table["stain_pattern"] = np.full(len(rows), pattern, np.uint8)
         for part, dab in (("nucleus", 1), ("surround", 0.05), ("clearest", 0.05)):
             table[f"{part}_rgb_od"] = np.tile(np.float32(Stains().dab) * dab, (len(rows), 1))
+        is_flat = by_square.get("is_flat", filled())[cells]
+        table["surround_rgb_od"][is_flat] = table["nucleus_rgb_od"][is_flat]
         codes = np.uint8(ARTEFACTS.index(kind)) * (filled() if spoilt is None else spoilt)
         record = TileRecord(WHOLE, [], artefacts=to_runs(codes, WHOLE), square_px=SQUARE_PX)
         folder = tmp_path_factory.mktemp("result") / "nuclei-made-up"
@@ -125,6 +128,11 @@ def test_pen_on_glass_never_counts(made_up, gap, seed, is_outlined):
     assert summary["counts"]["strong"] == TISSUE.area
 
 
+def test_flat_pen_beside_the_tissue_shows_no_nuclei_however_many_are_found(made_up):
+    pen = filled(Box(20, 0, SIDE, SIDE))
+    assert made_up(filled(WHOLE), pen, is_flat=pen).summary["unusable_tumour_percent"] == 0
+
+
 def test_what_reaches_from_the_tissue_to_the_images_edge_hides_none(made_up):
     assert made_up(filled(TISSUE), ~filled(TISSUE)).summary["unusable_tumour_percent"] == 0
 
@@ -146,6 +154,15 @@ def test_focus_is_lost_where_most_cells_are_blurred(made_up):
     assert not is_left_out[23:].any()
     assert list(result.summary["unusable"]) == ["lost_focus"]
     assert made_up(filled(WHOLE), blur_um=3).summary["flags"][0] == "mostly_unusable"
+
+
+@pytest.mark.parametrize(("complete_share", "is_lost"), [(None, False), (0.02, True), (0.4, False)])
+def test_less_blur_spoils_her2_unless_complete_membranes_show(complete_share, is_lost):
+    index = np.repeat(np.arange(WHOLE.area), 2)
+    chance = np.random.default_rng(0).random(len(index))
+    is_complete = None if complete_share is None else chance < complete_share
+    lost = lost_focus(Lattice(WHOLE, 1, WHOLE, 16), index, np.full(len(index), 1.2), is_complete)
+    assert lost.mean() == pytest.approx(float(is_lost), abs=0.01)
 
 
 def test_the_map_can_be_overruled_both_ways_and_that_is_kept(made_up, tmp_path):

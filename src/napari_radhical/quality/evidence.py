@@ -12,7 +12,7 @@ from napari_radhical.clinical.withholding import Contradiction
 from napari_radhical.quality.names import STAIN_PATTERNS
 from napari_radhical.quality.scale import FEWEST_NUCLEI, log2_size_error
 
-_WRONG_SIZE_LOG2 = 0.78
+_LIKELY_SIZES_LOG2 = (-0.8, 0.67)  # Tumours differ this much, more so towards large nuclei.
 # A pattern that does not fit the marker must be this common, and outnumber the one that does.
 _LEAST_SHARE = {"he": 0.6, "nuclear": 0.05, "membranous": 0.1, "cytoplasmic": 0.25}
 _FEWEST_WRONG, _OUTNUMBERS = 10, 3
@@ -60,7 +60,8 @@ class Evidence:
         )
 
     def _against_size(self, mpp: float) -> Contradiction | None:
-        if self.log2_size_error is None or abs(self.log2_size_error) < _WRONG_SIZE_LOG2:
+        low, high = _LIKELY_SIZES_LOG2
+        if self.log2_size_error is None or low < self.log2_size_error < high:
             return None
         likely = mpp * 2**self.log2_size_error
         return Contradiction(

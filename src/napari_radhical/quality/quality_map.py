@@ -17,6 +17,7 @@ from napari_radhical.slides.regions import Region
 
 # Elsewhere, too many of the nuclei that are found are false for their types to mean anything.
 _WITH_TRUE_NUCLEI = [REASONS.index("fold"), LOST_FOCUS, MARKED_UNUSABLE]
+_LEAST_CONTRAST_OD = 0.03
 
 
 class Overruling(NamedTuple):
@@ -51,8 +52,10 @@ class QualityMap:
         codes, index = artefacts.copy(), lattice.index_of(cells["x"], cells["y"])
         is_nucleus = in_region
         if "blur_um" in cells:
+            is_covered = artefacts.take(index) > 0
             is_nucleus = in_region & (cells["p_not_nucleus"] < 0.5)
-            is_clear = is_nucleus & (artefacts.take(index) == 0)
+            is_nucleus[is_covered] &= _stands_out(cells, is_covered)
+            is_clear = is_nucleus & ~is_covered
             complete = None if is_complete is None else is_complete[is_clear]
             is_blurred = lost_focus(lattice, index[is_clear], cells["blur_um"][is_clear], complete)
             codes[is_blurred & (artefacts == 0)] = LOST_FOCUS
@@ -102,3 +105,9 @@ class QualityMap:
         if self.region.has_outlines:
             mask[mask.copy()] = self.region.holds(*self.lattice.centres(mask))
         return mask
+
+
+def _stands_out(cells: Mapping[str, NDArray[Any]], chosen: Mask) -> Mask:
+    """Even pen on glass is cut up into nuclei, but those are no darker than what is around them."""
+    contrast = cells["nucleus_rgb_od"][chosen] - cells["surround_rgb_od"][chosen]
+    return np.asarray(contrast.mean(axis=1) > _LEAST_CONTRAST_OD)
