@@ -160,7 +160,7 @@ def test_focus_is_lost_where_most_cells_are_blurred(made_up):
 def test_less_blur_spoils_her2_unless_complete_membranes_show(complete_share, is_lost):
     index = np.repeat(np.arange(WHOLE.area), 2)
     chance = np.random.default_rng(0).random(len(index))
-    is_complete = None if complete_share is None else chance < complete_share
+    is_complete = None if complete_share is None else lambda: chance < complete_share
     lost = lost_focus(Lattice(WHOLE, 1, WHOLE, 16), index, np.full(len(index), 1.2), is_complete)
     assert lost.mean() == pytest.approx(float(is_lost), abs=0.01)
 

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from napari_radhical.corrections.edits import Edit
 from napari_radhical.editing.editor import Editor
 from napari_radhical.geometry import Box
+from napari_radhical.ihc.grading import MOST_BACKGROUND_RIDGE_OD
 from napari_radhical.ihc.membranes import (
     BEYOND_NUCLEUS_UM,
     RADIUS_STEPS_PER_UM,
@@ -62,7 +63,8 @@ def paint_membranes(
             dab = np.where(crossed[index, sectors], unmix(density, result.stains)[..., 1], -1)
             best = np.arange(len(sectors)), dab.argmax(axis=1)
             # However pale the slide is there, the annotator saw a membrane.
-            faintest = result.scoring.cutoffs.membrane_faint + 1 / RIDGE_STEPS_PER_OD
+            faint = result.scoring.cutoffs.membrane_faint + MOST_BACKGROUND_RIDGE_OD
+            faintest = faint + 1 / RIDGE_STEPS_PER_OD
             if (ridges > 0).sum() <= len(sectors) or np.isnan(colour).any():
                 colour = density[best].mean(axis=0)
             ridges[sectors] = (dab[best].clip(min=faintest) * RIDGE_STEPS_PER_OD).clip(max=255)

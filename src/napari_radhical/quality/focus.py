@@ -1,5 +1,7 @@
 """Where focus is lost, from the blur that is measured at each cell."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +20,7 @@ def lost_focus(
     lattice: Lattice,
     index: NDArray[np.intp],
     blur_um: NDArray[np.floating],
-    is_complete: Mask | None,
+    is_complete: Callable[[], Mask] | None,
 ) -> Mask:
     """The squares around which most cells are blurred. `index` has the square of each cell.
 
@@ -30,7 +32,7 @@ def lost_focus(
         return lost
     soft = _mostly(lattice, index, blur_um >= _MEMBRANES_LOST_FROM_UM)
     if soft.any():
-        soft &= _around(lattice, index[is_complete]) <= _COMPLETE_SHARE * _around(lattice, index)
+        soft &= _around(lattice, index[is_complete()]) <= _COMPLETE_SHARE * _around(lattice, index)
     return lost | soft
 
 

@@ -1,8 +1,8 @@
 """Which squares of a slide are unusable, and how much of the tumour that costs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,9 +46,9 @@ class QualityMap:
         in_region: Mask,
         region: Region,
         overrulings: Sequence[Overruling],
-        is_complete: Mask | None,
+        is_complete: Callable[[Mask], Mask] | None,
     ) -> "QualityMap":
-        """`is_complete` is as for `lost_focus`."""
+        """For HER2, `is_complete` says which of some cells have a complete membrane."""
         codes, index = artefacts.copy(), lattice.index_of(cells["x"], cells["y"])
         is_nucleus = in_region
         if "blur_um" in cells:
@@ -56,7 +56,7 @@ class QualityMap:
             is_nucleus = in_region & (cells["p_not_nucleus"] < 0.5)
             is_nucleus[is_covered] &= _stands_out(cells, is_covered)
             is_clear = is_nucleus & ~is_covered
-            complete = None if is_complete is None else is_complete[is_clear]
+            complete = partial(is_complete, is_clear) if is_complete else None
             is_blurred = lost_focus(lattice, index[is_clear], cells["blur_um"][is_clear], complete)
             codes[is_blurred & (artefacts == 0)] = LOST_FOCUS
         for area, is_usable in overrulings:

@@ -1,7 +1,7 @@
 """A result's quality map: which of its cells are usable, and what they say against the slide."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import shapely
@@ -13,7 +13,8 @@ from napari_radhical.corrections.edits import Edit
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.grading import Grades, grader_for
 from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
-from napari_radhical.ihc.settings import Cutoffs, Stains
+from napari_radhical.ihc.settings import Cutoffs
+from napari_radhical.ihc.stain_estimate import estimate_stains
 from napari_radhical.quality.evidence import Evidence
 from napari_radhical.quality.lattice import SQUARE_UM, Codes, Lattice, Mask
 from napari_radhical.quality.patches import RIM_SQUARES
@@ -92,7 +93,7 @@ def quality_of(nuclei: Nuclei, region: Region, bounds: Box) -> Quality:
         lattice = _lattice(store, overrulings, bounds, nuclei.mpp)
         artefacts = lattice.painted(run for record in store.records for run in record.artefacts)
         in_region = store.in_region(region)
-        is_complete = store.memo.remember("complete", lambda: _has_complete_membrane(store))
+        is_complete = partial(_is_complete, store) if "ridges" in store.columns else None
         return QualityMap.of(
             lattice, artefacts, store.columns, in_region, region, overrulings, is_complete
         )
@@ -100,11 +101,10 @@ def quality_of(nuclei: Nuclei, region: Region, bounds: Box) -> Quality:
     return Quality(nuclei, store.memo.latest("quality", (region, [e.key for e in edits]), make))
 
 
-def _has_complete_membrane(store: Store) -> Mask | None:
-    """By the default cut-offs, so that no slider moves the map. None unless it is a HER2 score."""
-    if not {"ridges", "blur_um"} <= store.columns.keys():
-        return None
-    grades = grader_for(HER2, store.columns, Stains()).grades(Cutoffs())
+def _is_complete(store: Store, rows: Mask) -> Mask:
+    """Of these cells' membranes; by the default cut-offs, so that no slider moves the map."""
+    stains = estimate_stains(store.columns, rows, HER2)
+    grades = grader_for(HER2, store.columns, stains).grades(Cutoffs())[rows]
     return np.isin(
         grades, [HER2.grades.index(f"{how}_complete") for how in ("moderate", "intense")]
     )

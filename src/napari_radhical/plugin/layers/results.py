@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_radhical.clinical.markers import ER
 from napari_radhical.geometry import Box
-from napari_radhical.ihc.grading import UNMEASURED, ridge_steps
+from napari_radhical.ihc.grading import UNMEASURED, stained_sectors
 from napari_radhical.ihc.membranes import membrane_lines
 from napari_radhical.ihc.scoring import NOT_COUNTED, Scoring
 from napari_radhical.plugin.kinds import LayerData, is_result
@@ -90,7 +90,7 @@ def draw_membranes(
 ) -> None:
     """The stained sectors of these cells, labelled with each cell's grade."""
     rows = rows[(scoring.grades[rows] > 0) & (scoring.grades[rows] < UNMEASURED)]
-    is_stained = scoring.columns["ridges"][rows] >= ridge_steps(scoring.cutoffs)
+    is_stained = stained_sectors(scoring.grader, scoring.columns["ridges"], scoring.cutoffs, rows)
     lines = membrane_lines(scoring.columns, rows, scoring.mpp) / downsample - 0.5
     points = ((lines - (box.left, box.top)) * 2**_SHIFT).astype(np.int32)
     width_px = max(1, round(_MEMBRANE_UM / scoring.mpp / downsample))
