@@ -77,7 +77,15 @@ def test_two_scanners_agree_on_ki67(data):
 )
 def test_only_nuclear_stain_is_positive(data, folder, status):
     fields = (data / "panel" / folder).iterdir()
-    assert {score(path, "er", mpp=0.4661).summary["status"] for path in fields} == {status}
+    options = {"mpp": 0.4661, "all_cells": True}  # One of the HER2 fields shows only stroma.
+    assert {score(path, "er", **options).summary["status"] for path in fields} == {status}
+
+
+def test_a_hair_and_a_field_out_of_focus_are_left_out(data):
+    hairy = score(data / "panel/er/er_05.jpg", "er", mpp=0.4661).summary
+    assert (hairy["status"], "hair" in hairy["unusable"]) == ("positive", True)
+    blurred = score(data / "panel/her2/her2_01.jpg", "her2", mpp=0.4661).summary
+    assert (blurred["status"], "lost_focus" in blurred["unusable"]) == (None, True)
 
 
 @pytest.mark.parametrize("all_cells", [True, False])

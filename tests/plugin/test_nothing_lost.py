@@ -183,7 +183,7 @@ def test_the_report_that_opens_is_of_the_case_as_it_stands(gui, cases, tmp_path,
 
 
 def test_a_replaced_file_withholds_the_cases_score(gui, cases, camera_field, tmp_path):
-    camera_field(tmp_path / "in/er.tif", 0)
+    camera_field(tmp_path / "in/er.tif", 0, seed=9)
     gui.pick(gui.case.ish, "negative")
     card = gui.case.cards["er"]
     assert (card.headline.text(), "replaced" in card.problem.text()) == ("ER not scored", True)
