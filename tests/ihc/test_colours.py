@@ -96,7 +96,7 @@ def test_the_model_says_what_is_nuclear_and_density_only_grades(
     dab, haematoxylin, p_stain, p_other, grade, reason
 ):
     said = {"p_nuclear_stain": np.float16([p_stain]), "p_not_nucleus": np.float16([p_other])}
-    columns = cells([dab], haematoxylin, gap_dab=0.7 * (p_stain > 0.5)) | said
+    columns = cells([dab], haematoxylin, gap_dab=0.7) | said
     grader = grader_for(ER, columns, USUAL)
     assert grader.grades(Cutoffs()).item() == grade
     assert reason in grader.reason(Cutoffs(), 0)
@@ -109,7 +109,7 @@ def test_the_model_says_what_is_nuclear_and_density_only_grades(
     ("p_stain", "p_other", "grade"), [(0.9, 0.05, 3), (0.05, 0.05, 0), (0.05, 0.9, UNMEASURED)]
 )
 def test_a_doubtful_object_goes_with_the_others_and_a_plain_one_does_not(p_stain, p_other, grade):
-    columns = cells([0.8] * 102)
+    columns = cells([0.8] * 102, gap_dab=0.7)
     columns["p_nuclear_stain"][:] = 0.34, 0.995, *[p_stain] * 100
     columns["p_not_nucleus"][:] = 0.33, 0.002, *[p_other] * 100
     assert grader_for(ER, columns, USUAL).grades(Cutoffs())[:2].tolist() == [grade, 3]
@@ -147,6 +147,12 @@ def test_drawn_3_plus_stays_so_under_blur_and_at_the_images_edge():
     )
     assert (blurred["her2_score"], blurred["status"]) == ("3+", "positive")
     assert sharp["counts"]["intense_complete"] > 0.85 * sharp["cells"]
+
+
+def test_stain_that_is_nowhere_around_a_nucleus_is_in_it():
+    columns = cells([0.5, 0.5], gap_dab=np.array([0.05, 0.45]))
+    columns["p_nuclear_stain"][:] = 0.1
+    assert grader_for(ER, columns, USUAL).grades(Cutoffs()).tolist() == [2, 0]
 
 
 @pytest.mark.parametrize(("glass", "white"), [((204, 194, 170),) * 2, ((255, 255, 255),) * 2])

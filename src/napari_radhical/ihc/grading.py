@@ -17,6 +17,7 @@ from napari_radhical.ihc.nuclear_stain import (
     is_nucleus,
     nuclear_stain_probability,
     weighed,
+    without_impossible_veils,
 )
 from napari_radhical.ihc.settings import DARKEST_DAB_OD, GRADED, Cutoffs, Stains
 from napari_radhical.ihc.stains import Floats, unmix, white_density
@@ -62,14 +63,15 @@ def grader_for(
     if marker.is_membranous:
         return MembraneGrader(columns, stains)
     if "p_nuclear_stain" in columns:
-        dark = is_dark(columns, stains)
-        columns = weighed(columns, dark, shares or estimate_shares(columns, dark))
+        columns, is_dark = dark_objects(columns, stains)
+        columns = weighed(columns, is_dark, shares or estimate_shares(columns, is_dark))
     return NuclearGrader(columns, stains, graded=marker.grades_intensity)
 
 
-def is_dark(columns: Columns, stains: Stains) -> NDArray[np.bool_]:
-    """Whether each object holds enough chromogen that it matters what it is."""
-    return np.asarray(unmix(columns["nucleus_rgb_od"], stains)[:, 1] >= _DARK_OD)
+def dark_objects(columns: Columns, stains: Stains) -> tuple[Columns, NDArray[np.bool_]]:
+    """What the model says, checked against the colours, and the objects where that matters."""
+    dab, around = (unmix(columns[f"{at}_rgb_od"], stains)[:, 1] for at in ("nucleus", "clearest"))
+    return without_impossible_veils(columns, dab, around), dab >= _DARK_OD
 
 
 def _obstacles(columns: Columns, stains: Stains) -> NDArray[np.uint8]:

@@ -12,6 +12,7 @@ Shares = tuple[float, float, float]
 EVEN_SHARES: Shares = (1 / 3, 1 / 3, 1 / 3)
 _EVEN_OBJECTS, _EVEN_PART = 10, 0.05  # They keep every share from reaching 0.
 _ROUNDS = 25
+_VEIL_SHARES = (0.3, 0.7)  # of a nucleus's stain, in the gaps beside it: too little, and enough
 
 
 def is_nucleus(columns: Columns) -> NDArray[np.bool_]:
@@ -27,6 +28,19 @@ def nuclear_stain_probability(columns: Columns) -> Floats:
         return np.full(len(columns["nucleus_rgb_od"]), np.nan, np.float32)
     stained, other = (columns[n].astype(np.float32) for n in ("p_nuclear_stain", "p_not_nucleus"))
     return np.asarray(np.minimum(stained / (1 - other).clip(min=1e-3), 1), np.float32)
+
+
+def without_impossible_veils(columns: Columns, dab: Floats, around_dab: Floats) -> Columns:
+    """Stain can lie over a nucleus only if it is around it too. If it is not, it is inside.
+
+    The model can take plum or grey DAB for a dark counterstain, which the slide's colours show
+    that it is not.
+    """
+    veiled, stained, _ = _probabilities(columns).T
+    is_alone = np.interp(
+        np.nan_to_num(around_dab / dab.clip(min=0.01), nan=1), _VEIL_SHARES, (1, 0)
+    )
+    return {**columns, "p_nuclear_stain": stained + veiled * is_alone}
 
 
 def estimate_shares(columns: Columns, is_dark: NDArray[np.bool_]) -> Shares:

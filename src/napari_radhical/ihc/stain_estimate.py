@@ -36,11 +36,12 @@ def estimate_stains(columns: Columns, counted: NDArray[np.bool_], marker: Marker
     else:  # Only what is plainly blue is then sure to hold no chromogen.
         is_stained = density[:, 2] > 0.87 * density[:, 0]
     stains = stains.changed(haematoxylin=_haematoxylin(density[~is_stained]))
-    stained = columns["membrane_rgb_od"][is_usable] if marker.is_membranous else nuclei[is_stained]
+    marked = columns["membrane_rgb_od"][is_usable] if marker.is_membranous else nuclei
+    stained = marked if marker.is_membranous else marked[is_stained]
     chromogen = _chromogen(stained - white_density(stains), stains.haematoxylin)
     if math.dist(chromogen, stains.haematoxylin) > _LEAST_APART:
         stains = stains.changed(dab=chromogen)
-    return stains.changed(darkest_dab=_darkest(unmix(stained, stains)[:, 1]))
+    return stains.changed(darkest_dab=_darkest(unmix(marked, stains)[:, 1]))
 
 
 def _white(gaps: Floats) -> Triple:

@@ -7,7 +7,7 @@ from napari_radhical.clinical.markers import Marker
 from napari_radhical.corrections.edits import Corrections
 from napari_radhical.geometry import Box
 from napari_radhical.ihc.classifier import TumourClassifier
-from napari_radhical.ihc.grading import Grader, JoinedGrader, grader_for, is_dark
+from napari_radhical.ihc.grading import Grader, JoinedGrader, dark_objects, grader_for
 from napari_radhical.ihc.nuclear_stain import EVEN_SHARES, Shares, as_drawn, estimate_shares
 from napari_radhical.ihc.scoring import AS_MEASURED, LEFT_OUT
 from napari_radhical.ihc.settings import Stains
@@ -51,7 +51,8 @@ def grader_of(cells: Nuclei, marker: Marker, stains: Stains, inputs: Inputs) -> 
     def prepare() -> tuple[Shares, Grader]:
         columns, shares = store.columns, EVEN_SHARES
         if "p_nuclear_stain" in columns and not marker.is_membranous:
-            shares = estimate_shares(columns, is_dark(columns, stains) & _witnesses(store, inputs))
+            checked, is_dark = dark_objects(columns, stains)
+            shares = estimate_shares(checked, is_dark & _witnesses(store, inputs))
         return shares, grader_for(marker, columns, stains, shares)
 
     shares, model = store.memo.latest("grader", (marker, stains, inputs.region), prepare)
