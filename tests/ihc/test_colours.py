@@ -68,7 +68,7 @@ def test_stained_gaps_are_not_taken_for_a_warm_lamp():
 
 def test_ki67s_gain_follows_the_stained_nuclei_and_not_one_speck():
     darkest = [estimate(cells([0] * 200 + [0.6] * n), KI67).darkest_dab for n in range(15)]
-    assert (darkest[:2], darkest[-1]) == ([2, 2], 1)
+    assert (darkest[:2], darkest[-1]) == ([2, 2], 0.75)
     assert np.abs(np.diff(darkest)).max() < 0.15
 
 

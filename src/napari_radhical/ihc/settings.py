@@ -12,8 +12,8 @@ from napari_radhical.files import read_versioned_json, replacing
 from napari_radhical.ihc.classifier import TumourClassifier
 from napari_radhical.settings import Frozen, ModelName, Settings
 
-PRESET_FORMAT_VERSION = 2
-DARKEST_DAB_OD = 2.0
+PRESET_FORMAT_VERSION = 3
+PALEST_FULL_DAB_OD, DARKEST_DAB_OD = 0.75, 2.0  # as scanners show full staining
 Triple = tuple[float, float, float]
 Brightness = Annotated[float, Field(ge=20, le=255)]
 Density = Annotated[float, Field(gt=0, le=2)]
@@ -59,7 +59,7 @@ class Stains(Frozen):
 
     darkest_dab: float = Field(
         DARKEST_DAB_OD,
-        ge=DARKEST_DAB_OD / 2,
+        ge=PALEST_FULL_DAB_OD,
         le=DARKEST_DAB_OD,
         title="Darkest stain",
         description="How dark this scanner shows full staining. Ki67 is judged against it.",

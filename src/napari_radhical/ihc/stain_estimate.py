@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from napari_radhical.cells.masks import Columns
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.nuclear_stain import LIKELY, is_nucleus, nuclear_stain_probability
-from napari_radhical.ihc.settings import DARKEST_DAB_OD, Stains, Triple
+from napari_radhical.ihc.settings import DARKEST_DAB_OD, PALEST_FULL_DAB_OD, Stains, Triple
 from napari_radhical.ihc.stains import Floats, unmix, white_density
 
 GAP_COLUMN = "brightest_rgb_od"
@@ -101,10 +101,10 @@ def _weighed(measured: Floats, usual: Triple, cell_count: int) -> Triple:
 
 
 def _darkest(dab: Floats) -> float:
-    """Scanners' tone curves put the same full stain anywhere from about 1 to 2."""
+    """Scanners' tone curves put the same full stain anywhere from under 1 to 2."""
     if not len(dab := dab[dab > _LIGHTEST_CHROMOGEN_OD]):
         return DARKEST_DAB_OD
-    darkest = np.clip(np.percentile(dab, 95), DARKEST_DAB_OD / 2, DARKEST_DAB_OD)
+    darkest = np.clip(np.percentile(dab, 95), PALEST_FULL_DAB_OD, DARKEST_DAB_OD)
     return round(float(DARKEST_DAB_OD + _trust(len(dab)) * (darkest - DARKEST_DAB_OD)), 2)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QDoubleSpinBox, QVBoxLayout, QWidget
 
-from napari_radhical.ihc.settings import DARKEST_DAB_OD, Stains
+from napari_radhical.ihc.settings import DARKEST_DAB_OD, PALEST_FULL_DAB_OD, Stains
 from napari_radhical.plugin.state.workspace import Workspace
 from napari_radhical.plugin.widgets.basics import (
     Slider,
@@ -46,7 +46,7 @@ class StainBox(QWidget):
             self.boxes[name] = boxes
             rows.append(row(self._swatches[name], title, *boxes))
         darkest = Stains.model_fields["darkest_dab"]
-        self.darkest = Slider(darkest, (DARKEST_DAB_OD / 2, DARKEST_DAB_OD), self._override_darkest)
+        self.darkest = Slider(darkest, (PALEST_FULL_DAB_OD, DARKEST_DAB_OD), self._override_darkest)
         self.origin = Text()
         self.estimate_button = button(
             "Use the estimate",
