@@ -53,7 +53,7 @@ _RESTAINED_SHARE, _MISSIZED_SHARE = 0.8, 0.1
 _FAINT_OD, _STAINED_OD = 0.06, 0.15
 _OFF_NUCLEUS_UM, _STRAYS_PER_CROP, _STRAY_POOLING = 2.5, 3, 8
 # Most cells hold no chromogen at all, and their density alone makes those negative.
-_PLAIN_WEIGHT, _REAL_STRAY_WEIGHT = 0.35, 4.0
+_PLAIN_WEIGHT, _STAINED_WEIGHT = 0.35, 2.0
 _BLUR_PER_PIXEL = 0.7  # of a scan that is in focus, as a share of its pixel's width
 
 
@@ -73,7 +73,7 @@ class StainLessons:
     def random(self, count: int) -> Batch:
         each = self._known.new_empty(count)
         is_missized = chance(each, _MISSIZED_SHARE)
-        zoom = log_uniform(each, 0.45, 2.2).where(is_missized, log_uniform(each, 0.72, 1.35))
+        zoom = log_uniform(each, 0.45, 2.2).where(is_missized, log_uniform(each, 0.72, 1.45))
         crops = self._crops.random(count, _CROP_PX, zoom)
         points, ids = nuclei_of(crops, CROP_MPP)
         # Chromogen is drawn only on what is known to be a nucleus.
@@ -85,7 +85,7 @@ class StainLessons:
         staining = rarer_staining(crops)
         od = vary_he(crops).where(is_he, restain(crops, staining)[0])
         od = od + marking_ink(crops) * chance(each, 0.5)
-        blur_um = random_defocus_um(each, 0.3, 2.2)
+        blur_um = random_defocus_um(each, 0.35, 2.1)
         rgb = scanned(crisped(photograph(od, crops, blur_um)), round(_MPP / CROP_MPP))
 
         classes = _classes(self._known[ids], staining, points.image, ids, is_he.flatten())
@@ -98,7 +98,7 @@ class StainLessons:
         classes, weights = torch.cat([classes, no_nucleus]), torch.ones_like(blurs)
         is_plain = (classes[:, 1:3].sum(1) == 0) & (classes[:, -2:].sum(1) == 0)
         weights[is_plain] = _PLAIN_WEIGHT
-        weights[: len(ids)][self._known[ids, :2].sum(1) == 0] = _REAL_STRAY_WEIGHT
+        weights[classes[:, 0] + classes[:, 2] == 0] = _STAINED_WEIGHT
         return Batch(rgb, points, torch.column_stack([classes, blurs, weights]))
 
     @torch.no_grad()

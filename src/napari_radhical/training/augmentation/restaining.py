@@ -29,7 +29,7 @@ _SKY_BLUE_HAEMATOXYLINS = ((0.93, 0.35, 0.1), (0.9, 0.42, 0.08), (0.85, 0.5, 0.1
 _RED_SHARE = 0.1
 # The usual haematoxylin and DAB, and what neither explains.
 IHC_VECTORS = (_HAEMATOXYLINS[0], _DABS[0], (0.63, -0.71, 0.30))
-_OVERDRAWN_SHARE = 0.5
+_OVERDRAWN_SHARE = 0.65
 _MEMBRANE_SIGMA_UM, _FAINTEST_RIDGE_OD = 0.55, 0.04
 # Ranges for `random_staining`'s `patterns`.
 NUCLEAR, MEMBRANOUS = (0.0, 0.62), (0.6, 1.0)
@@ -54,6 +54,7 @@ class Staining:
     veil: Tensor  # the share of the cytoplasm's stain that also covers the nucleus
     granules: Tensor | float = 0.0  # how much of the cytoplasm's stain is gathered into grains
     masking: Tensor | float = 1.0  # how far chromogen keeps the counterstain out of a nucleus
+    mottling: Tensor | None = None  # 0 to 1: how much nuclear stain gathers at rim and nucleoli
     raggedness: Tensor | None = None  # 0 to 1: how far membranes stray from clean lines
 
 
@@ -112,6 +113,14 @@ def rarer_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Stai
     Real IHC keeps its own counterstain, and only some of it gets more chromogen.
     """
     od, usual = crops.od, random_staining(crops, patterns)
+    # Ki67 mostly stains lone nuclei, and often only moderately.
+    is_kept = torch.rand_like(usual.nuclear_dab) > sometimes(od, 0.45, 0.4, 0.9).flatten(1)
+    paled = usual.nuclear_dab * (1 - sometimes(od, 0.35, 0.2, 0.6).flatten(1))
+    usual = replace(
+        usual,
+        nuclear_dab=paled * is_kept,
+        cytoplasm_dab=usual.cytoplasm_dab * (is_kept | (usual.nuclear_dab == 0)),
+    )
     is_red = chance(od, _RED_SHARE)
     counterstain, chromogen = usual.haematoxylin_vector, usual.dab_vector
     counterstain = _hue(od, _SKY_BLUE_HAEMATOXYLINS).where(chance(od, 0.12), counterstain)
@@ -131,6 +140,7 @@ def rarer_staining(crops: Crops, patterns: tuple[float, float] = (0, 1)) -> Stai
         cytoplasm_dab=cytoplasm.maximum(bleeding),
         granules=sometimes(od, 0.3, 0.3, 1) * is_diffuse.view_as(is_red),
         masking=chance(od, 0.5),
+        mottling=sometimes(od, 0.7, 0.5, 1),
         raggedness=sometimes(od, 0.75, 0.2, 1),
     )
     if crops.is_ihc is None:
@@ -157,7 +167,7 @@ def _own_stains(crops: Crops, staining: Staining) -> Tensor:
     is_red = staining.dab_vector[:, 1:2] > 0.64
     hues = vectors.lerp(recoloured, sometimes(od, 0.5, 0, 1).maximum(is_red)[..., 0])
     amounts = torch.cat(
-        [log_uniform(od, 0.45, 1.4), log_uniform(od, 0.55, 1.5), uniform(od, 0.3, 1.2)], 1
+        [log_uniform(od, 0.45, 1.4), log_uniform(od, 0.3, 1.5), uniform(od, 0.3, 1.2)], 1
     )
     return mix_channels(od, unmix @ (amounts[..., 0] * hues))
 
@@ -183,6 +193,8 @@ def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
     spilt = nucleus.maximum(((spill_um - outline_um) / 0.25).sigmoid() * (nuclear_dab > 0.8))
     parting = 1 - blur(borders, uniform(od, 1, 2)) * uniform(od, 0, 0.9)
     dab = nuclear_dab * spilt * texture * parting
+    if staining.mottling is not None:
+        dab *= _mottled(outline_um) ** staining.mottling
 
     beyond_cell_um = crops.distance_um - staining.cell_radius_um - 0.8 * smooth_noise(od, 24)
     cytoplasm = (-beyond_cell_um / uniform(od, 0.2, 0.8)).sigmoid()
@@ -222,6 +234,14 @@ def restain(crops: Crops, staining: Staining) -> tuple[Tensor, Tensor]:
         own = _own_stains(crops, staining) * crops.is_ihc
         stained, membranes = stained + own, membranes + _ridges(own) * crops.is_membranous
     return torch.where(crops.has_nuclei, stained, od), membranes * solid * crops.has_nuclei
+
+
+def _mottled(outline_um: Tensor) -> Tensor:
+    """A factor on nuclear stain. Ki67's lines the nuclear envelope, and fills the nucleoli."""
+    rim = (-(((outline_um + 0.5) / 0.6) ** 2)).exp() * sometimes(outline_um, 0.6, 0, 0.9)
+    nucleoli = (2 * smooth_noise(outline_um, 9) - 2).clamp(0, 1) * uniform(outline_um, 0, 1.3)
+    patches = smooth_noise(outline_um, 22) * sometimes(outline_um, 0.5, 0, 0.6)
+    return 0.8 * (1 + rim + nucleoli) * patches.exp()
 
 
 def _ragged(membranes: Tensor, raggedness: Tensor, distance_um: Tensor) -> tuple[Tensor, Tensor]:
