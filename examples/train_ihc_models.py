@@ -78,16 +78,15 @@ start = load_point_model(model, full_precision=True)
 if model == "types":
     marked = read_typed_fields([*BREAST, Source(ENDONUKE, "ihc", is_tumour_only=True), TUMOUR_FREE])
     teacher = fit_teacher(marked, out.with_stem("teacher"), Schedule(2500, 8, 1, 2.5e-4, 0, device))
-    he = [typed for typed in marked if typed.stain == "he" and not typed.is_held_out]
-    rest = [typed for typed in marked if typed not in he]
-    he += [unmarked(field, 0.5) for field in outlined_he()]
-    fields = taught(teacher, he) + rest + drawn_fields(12)
-    fit_type_model(fields, out, Schedule(steps, 16, 6, 1.2e-3, 2, device), start)
+    fields = marked + [unmarked(field, 0.35) for field in outlined_he()]
+    fields += read_typed_fields([Source(data / "her2/cores", "ihc", worth=0.35)])
+    fields = [typed if typed.is_held_out else taught(teacher, typed) for typed in fields]
+    fit_type_model(fields + drawn_fields(12), out, Schedule(steps, seed=1, device=device), start)
 elif model == "stain":
     real = read_nuclear_ihc(ENDONUKE, 1.6) + controls([*GUT, NODE], 0.48) + cores()
     real += read_mixed_ihc(RED, 0.5, 0.7)
     he = outlined_he() + model_labelled(BREAST)
-    fit_stain_model(he, real, out, Schedule(steps, 16, 8, 2e-3, 1, device), start)
+    fit_stain_model(he, real, out, Schedule(steps, 16, 6, 1e-3, 2, device), start)
 else:
     real = read_nuclear_ihc(ENDONUKE, 2) + controls(GUT, 0.3) + cores()
     fields = outlined_he() + model_labelled([*BREAST, TUMOUR_FREE])

@@ -126,7 +126,7 @@ def marked_folder(tmp_path_factory):
 def test_training_on_marked_points_changes_the_types(marked_folder, tmp_path):
     start, out = load_type_model(), tmp_path / "mine.safetensors"
     fields = read_typed_fields([Source(marked_folder)])
-    fit_type_model(fields, out, Schedule(12, learning_rate=0.01), start)
+    fit_type_model(fields, out, Schedule(12, 8, learning_rate=0.01), start)
     before, after = (
         evaluate_folder(marked_folder, ScoreSettings(model="he", type_model=name))["type_f1"]
         for name in ("types", str(out))
@@ -144,8 +144,8 @@ def test_a_stopped_run_with_a_teacher_continues(marked_folder, tmp_path, monkeyp
 
     monkeypatch.setattr(optimising, "CHECKPOINT_STEPS", 1)
     out, steps = tmp_path / "new.safetensors", []
-    fields = taught(Teacher().eval(), read_typed_fields([Source(marked_folder)]))
-    assert fields[0].likeness.std(axis=0) == pytest.approx(0.47, abs=0.12)
+    fields = [taught(Teacher().eval(), *read_typed_fields([Source(marked_folder)]))]
+    assert fields[0].targets.sum(axis=1) == pytest.approx(1, abs=1e-5)
     with pytest.raises(KeyboardInterrupt):
         fit_type_model(fields, out, Schedule(3, crops_per_step=2), progress=stop_at_two)
     with pytest.raises(RadhicalError, match="other data or settings"):

@@ -88,7 +88,7 @@ class QualityLessons:
         rgb = scanned(rgb + torch.randn_like(rgb) * sometimes(rgb, 0.5, 0, 3), round(_MPP))
         return Batch(rgb, Points(image, y_um, x_um, y_um), targets.float())
 
-    def loss(self, outputs: Tensor, features: Tensor, batch: Batch) -> Tensor:
+    def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
         weights = 1 + (_CLEAN_WEIGHT - 1) * batch.targets[:, 0]
         return (class_losses(outputs, batch.targets) * weights).mean()
 

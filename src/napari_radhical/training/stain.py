@@ -105,7 +105,7 @@ class StainLessons:
     def varied(self, batch: Batch) -> Batch:
         return turned_and_recoloured(batch, _MPP, jitter_um=0.45)
 
-    def loss(self, outputs: Tensor, features: Tensor, batch: Batch) -> Tensor:
+    def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
         (objects, patterns, blur_um), (right_objects, right_patterns, right_blur_um) = (
             values.split_with_sizes(STAIN_OUTPUTS, dim=1)
             for values in (outputs, batch.targets[:, :-1])

@@ -29,7 +29,6 @@ from napari_radhical.training.data.pictures import (
 from napari_radhical.training.data.points import UNKNOWN, TypedPoints
 from napari_radhical.training.recipe import Stain
 
-LIKENESS_COUNT = 12
 MATCH_UM = 4.0
 _SMALL_FIELD_PX, _MOSAIC_CELL_PX, _MOSAIC_CELLS = 256, 136, 16
 _FIELDS_PER_SLIDE, _LEAST_TISSUE = 40, 0.8
@@ -62,8 +61,6 @@ class TypedField:
     shapes: Columns
     targets: NDArray[np.float32]
     is_teachable: bool = True  # whether a teacher may label its unmarked nuclei
-    # Per nucleus, a teacher's short description of how it and its surroundings look in H&E.
-    likeness: NDArray[np.float32] | None = None
 
     @property
     def is_held_out(self) -> bool:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from napari_radhical.cell_types.names import CELL_TYPES, TUMOUR
-from napari_radhical.networks.point_network import TYPICAL_SHAPE, Points
+from napari_radhical.networks.point_network import Points
 from napari_radhical.training.augmentation.appearance import (
     marking_ink,
     photograph,
@@ -22,7 +22,7 @@ from napari_radhical.training.augmentation.restaining import (
     rarer_staining,
     restain,
 )
-from napari_radhical.training.cell_types.fields import LIKENESS_COUNT, TypedField
+from napari_radhical.training.cell_types.fields import TypedField
 from napari_radhical.training.data.crops import CROP_MPP, Crops
 from napari_radhical.training.data.pictures import FIELD_MPP
 from napari_radhical.training.data.randomness import chance, smooth_noise, sometimes, uniform
@@ -41,10 +41,10 @@ from napari_radhical.training.points.batches import (
 
 # The columns of a batch's targets.
 TYPES, WEIGHT = slice(len(CELL_TYPES)), len(CELL_TYPES)
-_LIKENESS = slice(WEIGHT + 1, None)
+GLASS_GREY = 240  # Each slide's glass is brought to this before the trunk sees it.
 _ZOOM = (0.78, 1.25)
 _RESTAINED_SHARE = {"he": 0.72, "ihc": 0.45}
-_SIZE_JITTER, _MOST_SWELLING, _SHAPELESS_SHARE = 0.08, 0.2, 0.3
+_SIZE_JITTER, _MOST_SWELLING = 0.08, 0.2
 _PATCHY_SHARE = 0.35
 _SPLICED_SHARE, _ISLAND_UM, _SHORE = 0.5, 40, 0.15
 # The marked tumours are mostly of high grade. Shrunken copies stand in for those of low grade.
@@ -73,12 +73,8 @@ class TypeLessons:
         # A CPU draws at half the restaining's own resolution, for a quarter of the work.
         self._drawn_mpp = FIELD_MPP if device.type == "cpu" else CROP_MPP
         self._side_px = round(side_um / self._drawn_mpp)
-        likeness = [
-            np.full((count, LIKENESS_COUNT), np.nan) if typed.likeness is None else typed.likeness
-            for typed, count in zip(fields, counts, strict=True)
-        ]
         types = np.concatenate([typed.targets for typed in fields])
-        table = np.column_stack([types, _balancing_weights(fields), np.concatenate(likeness)])
+        table = np.column_stack([types, _balancing_weights(fields)])
         self._targets = torch.from_numpy(table).to(device, torch.float32)
         shares = np.repeat([_RESTAINED_SHARE[typed.stain] for typed in fields], counts)
         self._restained_shares = torch.from_numpy(shares).to(device, torch.float32)
@@ -98,25 +94,29 @@ class TypeLessons:
         nuclei = nuclei._replace(shapes=_stretched(nuclei.shapes, swelling[:, None].expand(-1, 2)))
         blur_um = random_defocus_um(od, 0.15, 1.3) * CROP_MPP / self._drawn_mpp
         rgb = scanned(photograph(od, crops, blur_um), round(self._mpp / self._drawn_mpp))
-        return Batch(rgb, nuclei, self._targets[ids]).only(self._targets[ids, WEIGHT] > 0)
+        return Batch(_some_balanced(rgb), nuclei, self._targets[ids]).only(
+            self._targets[ids, WEIGHT] > 0
+        )
 
     @torch.no_grad()
     def varied(self, batch: Batch) -> Batch:
-        """Outlines are jittered, and in some crops unknown, as those in dense stain are poor."""
+        """Outlines are jittered, as another model or a person would have drawn them."""
         batch = _spliced(turned_and_recoloured(batch, self._mpp, jitter_um=0.4), self._mpp)
         rgb, (image, _, _, shapes) = batch.rgb, batch.points
         errors = torch.randn_like(rgb[:, :1, 0, 0])[image] + torch.randn_like(shapes[:, :2])
         shapes = _stretched(shapes, (errors * _SIZE_JITTER).exp())
-        is_shapeless = chance(rgb, _SHAPELESS_SHARE).flatten(1)[image]
-        shapes = shapes.where(~is_shapeless, shapes.new_tensor(TYPICAL_SHAPE))
         return batch._replace(points=batch.points._replace(shapes=shapes))
 
-    def loss(self, outputs: Tensor, features: Tensor, batch: Batch) -> Tensor:
-        """Most features also learn a nucleus's likeness, which gives marks more to go by."""
-        likeness = batch.targets[:, _LIKENESS]
-        misses = (features[:, :LIKENESS_COUNT] - likeness.nan_to_num()) * likeness.isfinite()
-        losses = class_losses(outputs, batch.targets[:, TYPES]) + 2 * misses.square().mean(1)
+    def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
+        losses = class_losses(outputs, batch.targets[:, TYPES])
         return mean_over_crops(losses, batch.points, batch.targets[:, WEIGHT])
+
+
+def _some_balanced(rgb: Tensor) -> Tensor:
+    """A slide is balanced by its brightest pixels, which in a small field may be tissue."""
+    white = rgb[..., ::2, ::2].flatten(2).quantile(0.99, dim=2)[..., None, None]
+    gain = torch.where(chance(rgb, 0.6), (GLASS_GREY / white).clamp(max=1.6), 1)
+    return (rgb * gain).clamp_(max=255)
 
 
 def _is_mostly_tumour(typed: TypedField) -> bool:

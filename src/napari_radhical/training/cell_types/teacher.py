@@ -8,9 +8,8 @@ from torch.nn.functional import gelu
 from napari_radhical.errors import RadhicalError
 from napari_radhical.networks.point_network import TASKS, Head, Points, darkness, interpolated
 
-# The widths and depths of their first three stages. The larger one needs a GPU.
-SMALL, LARGE = "timm/convnext_pico.d1_in1k", "timm/convnext_tiny.fb_in22k"
-_STAGES = {SMALL: ((64, 128, 256), (2, 2, 6)), LARGE: ((96, 192, 384), (3, 3, 9))}
+PRETRAINED = "timm/convnext_pico.d1_in1k"
+_WIDTHS, _DEPTHS = (64, 128, 256), (2, 2, 6)  # its first three stages
 _STEM_PX = 4
 _SKIPPED = 0.1
 
@@ -58,17 +57,16 @@ class _Stage(nn.Module):
 class Teacher(nn.Module):
     mpp = 0.5
 
-    def __init__(self, name: str = SMALL) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        widths, depths = _STAGES[name]
-        first = widths[0]
+        first = _WIDTHS[0]
         self.stem = nn.Sequential(nn.Conv2d(3, first, _STEM_PX, _STEM_PX), _ChannelNorm(first))
-        self.stages = nn.ModuleList(map(_Stage, (first, *widths), widths, depths))
-        self.norms = nn.ModuleList(map(nn.LayerNorm, widths))
-        self.head = Head(sum(widths), TASKS["types"])
+        self.stages = nn.ModuleList(map(_Stage, (first, *_WIDTHS), _WIDTHS, _DEPTHS))
+        self.norms = nn.ModuleList(map(nn.LayerNorm, _WIDTHS))
+        self.head = Head(sum(_WIDTHS), TASKS["types"])
 
     @classmethod
-    def pretrained(cls, name: str) -> "Teacher":
+    def pretrained(cls) -> "Teacher":
         """With its trunk downloaded from Hugging Face, and a head that knows nothing yet."""
         try:
             from huggingface_hub import hf_hub_download
@@ -76,19 +74,14 @@ class Teacher(nn.Module):
             raise RadhicalError(
                 "A teacher starts from downloaded weights. Install napari-radhical[teacher]."
             ) from error
-        teacher = cls(name)
-        given = safetensors.torch.load_file(hf_hub_download(name, "model.safetensors"))
+        teacher = cls()
+        given = safetensors.torch.load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
         for key, weight in teacher.state_dict().items():
             if key.startswith(("stem.", "stages.")):
                 weight.copy_(given[key].view_as(weight))
         return teacher
 
     def forward(self, rgb: Tensor, nuclei: Points) -> Tensor:
-        features: Tensor = self.head(self.seen(rgb, nuclei), nuclei.shapes)
-        return features
-
-    def seen(self, rgb: Tensor, nuclei: Points) -> Tensor:
-        """What each stage makes of each nucleus, side by side."""
         # Light on dark would be unlike the photographs, so the sign is turned back.
         x = self.stem((2 - 5 * darkness(rgb)).contiguous(memory_format=torch.channels_last))
         seen = []
@@ -96,4 +89,5 @@ class Teacher(nn.Module):
             x, stride_um = stage(x), self.mpp * _STEM_PX * 2**scale
             row, column = (at / stride_um - 0.5 for at in nuclei[1:3])
             seen.append(norm(interpolated(x, nuclei.image, row, column)))
-        return torch.cat(seen, 1)
+        features: Tensor = self.head(torch.cat(seen, 1), nuclei.shapes)
+        return features

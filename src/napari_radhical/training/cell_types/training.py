@@ -16,8 +16,8 @@ from napari_radhical.networks.point_card import Layer
 from napari_radhical.networks.point_model import PointModel
 from napari_radhical.networks.point_network import TASKS, PointNetwork
 from napari_radhical.training.cell_types.fields import TypedField
-from napari_radhical.training.cell_types.lessons import TYPES, TypeLessons
-from napari_radhical.training.cell_types.teacher import LARGE, SMALL, Teacher
+from napari_radhical.training.cell_types.lessons import GLASS_GREY, TYPES, TypeLessons
+from napari_radhical.training.cell_types.teacher import Teacher
 from napari_radhical.training.checkpoints import checkpoint_path
 from napari_radhical.training.points.optimising import (
     Progress,
@@ -29,16 +29,16 @@ from napari_radhical.training.points.optimising import (
 )
 
 LAYERS = (
-    Layer(32, 2, is_read=True),
+    Layer(16, 2, is_read=True),
     Layer(32, 2, is_read=False),
-    Layer(48, 1, is_read=True),
+    Layer(32, 1, is_read=True),
     Layer(64, 2, is_read=False),
-    Layer(96, 1, is_read=True),
+    Layer(64, 1, is_read=True),
     Layer(96, 2, is_read=False),
-    Layer(128, 1, is_read=True),
+    Layer(96, 1, is_read=True),
 )
-_CROP_UM, _TEACHER_CROP_UM = 128, 112
-_TEACHER_HEAD_SPEED = 8
+_CROP_UM, _TEACHER_CROP_UM = 128, 96
+_TEACHER_HEAD_SPEED = 6
 _CALIBRATION_CROPS, _FEWEST_OF_A_TYPE = 1000, 100
 
 
@@ -49,7 +49,7 @@ def fit_teacher(
     fields, device = _split(fields)[0], torch.device(schedule.device)
     with torch.random.fork_rng([]):
         torch.manual_seed(schedule.seed)
-        teacher = Teacher.pretrained(SMALL if device.type == "cpu" else LARGE).to(device)
+        teacher = Teacher.pretrained().to(device)
         lessons = TypeLessons(_with_targets(fields), _TEACHER_CROP_UM, teacher.mpp, device)
         run, checkpoint = json.dumps(asdict(schedule) | _record(fields)), checkpoint_path(out)
         optimise(teacher, lessons, schedule, checkpoint, run, progress, _TEACHER_HEAD_SPEED)
@@ -77,7 +77,7 @@ def fit_type_model(
         network = start or PointNetwork(LAYERS)
         lessons = TypeLessons(_with_targets(fields), _CROP_UM, TASKS["types"].mpp, device)
         calibrate = partial(_calibrate, held_out, schedule)
-        train_point_model(network, lessons, schedule, out, record, progress, calibrate)
+        train_point_model(network, lessons, schedule, out, record, progress, calibrate, GLASS_GREY)
 
 
 def _calibrate(fields: Sequence[TypedField], schedule: Schedule, network: PointNetwork) -> None:

@@ -36,7 +36,7 @@ class Lessons(Protocol):
     def varied(self, batch: Batch) -> Batch:
         """A batch made cheaply from an earlier one."""
 
-    def loss(self, outputs: Tensor, features: Tensor, batch: Batch) -> Tensor: ...
+    def loss(self, outputs: Tensor, batch: Batch) -> Tensor: ...
 
 
 def numbered_on(fields: Sequence[AnnotatedImage], counts: Sequence[int]) -> list[AnnotatedImage]:

@@ -87,8 +87,8 @@ def optimise(
         for group, speed in zip(optimiser.param_groups, (1, head_speed), strict=True):
             group["lr"] = rate * speed
         with half_precision(batch.rgb.device):
-            features = network(batch.rgb, batch.points).float()
-        loss = lessons.loss(head.to_logits(features), features, batch)
+            features = network(batch.rgb, batch.points)
+        loss = lessons.loss(head.to_logits(features.float()), batch)
         network.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -108,6 +108,7 @@ def train_point_model(
     record: dict[str, Any],
     progress: Progress = silent,
     calibrate: Callable[[PointNetwork], None] = lambda network: None,
+    white: int | None = None,
 ) -> None:
     """Train a new network or a copy of a model, and save it at `out` with `record` in its card.
 
@@ -130,7 +131,12 @@ def train_point_model(
     calibrate(network)
     highs = finishing.activation_highs(network, [sample() for _ in range(_RANGING_BATCHES)])
     card = PointCard(
-        name=out.stem, kind=network.kind, layers=network.layers, highs=highs, training=record
+        name=out.stem,
+        kind=network.kind,
+        white=white,
+        layers=network.layers,
+        highs=highs,
+        training=record,
     )
     save_point_model(card, network, out)
     checkpoint_path(out).unlink(missing_ok=True)
