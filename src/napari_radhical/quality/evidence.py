@@ -14,8 +14,8 @@ from napari_radhical.quality.scale import FEWEST_NUCLEI, log2_size_error
 
 _LIKELY_SIZES_LOG2 = (-0.8, 0.67)  # Tumours differ this much, more so towards large nuclei.
 # A pattern that does not fit the marker must be this common, and outnumber the one that does.
-_LEAST_SHARE = {"he": 0.6, "nuclear": 0.05, "membranous": 0.1, "cytoplasmic": 0.25}
-_FEWEST_WRONG, _OUTNUMBERS = 10, 3
+_LEAST_SHARE = {"he": 0.7, "nuclear": 0.05, "membranous": 0.1, "cytoplasmic": 0.25}
+_FEWEST_WRONG, _OUTNUMBERS = 10, 2
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Evidence:
         cells = sum(patterns[name] for name in wrong)
         is_common = sum(patterns[name] / _LEAST_SHARE[name] for name in wrong) >= total
         # Brown cytoplasm lies over some nuclei too.
-        veiled = patterns["cytoplasmic"] if marker.is_membranous else 0
+        veiled = _OUTNUMBERS * patterns["cytoplasmic"] if marker.is_membranous else 0
         if not is_common or cells < max(_FEWEST_WRONG, _OUTNUMBERS * patterns[right], veiled):
             return None
         seen = max(wrong, key=patterns.__getitem__)
