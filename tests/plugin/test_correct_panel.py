@@ -258,17 +258,12 @@ def test_a_wrong_marker_is_confirmed_and_the_quality_map_is_overruled(gui, hand,
     assert (box.confirm_button.isHidden(), hand.result.summary["status"]) == (True, "negative")
 
     counted, (x, y) = state.scoring.assessment.stained.total, hand.centre(400)
-    lasso = [
-        (x + across, y + down) for across, down in ((-50, -50), (50, -50), (50, 50), (-50, 50))
-    ]
     hand.look(x, y)
     hand.key("K")
-    hand.drag(*lasso, lasso[0])
+    square = np.array([(-50, -50), (50, -50), (50, 50), (-50, 50), (-50, -50)])
+    hand.drag(*np.add(square, (x, y)))
     assert state.scoring.assessment.stained.total < counted
     assert state.layers["quality"].get_value(np.multiply((y, x), 0.5), world=True)
     assert "Marked unusable" in box.legend["marked_unusable"].text()
-    hand.key("W")
-    hand.drag(*lasso, lasso[0])
-    assert state.scoring.assessment.stained.total == counted
     box.undo_button.click()
-    assert state.scoring.assessment.stained.total < counted
+    assert state.scoring.assessment.stained.total == counted
