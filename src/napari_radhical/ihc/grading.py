@@ -32,7 +32,7 @@ _DARK_OD, _BLACK_OD = 0.15, 1.3
 _CLEAR_OD = 0.15  # summed over R, G and B
 _OBSTACLES = (
     "",
-    "it is no nucleus, but granules, ink or debris",
+    "no nucleus, but granules, ink or debris",
     "it lies in black, or at the image's edge",
     "it is a clear hole",
 )
@@ -53,7 +53,7 @@ class Grader(Protocol):
     def measurements(self, cutoffs: Cutoffs, rows: slice = ...) -> Columns: ...
 
     def reason(self, cutoffs: Cutoffs, row: int) -> str:
-        """Why one cell has its grade, in words."""
+        """Why one cell has its grade, in a few words that fit on one line of the panel."""
 
 
 def grader_for(
@@ -131,14 +131,13 @@ class NuclearGrader:
             return f"the LadderNet calls it {'negative' if is_negative else 'positive'}"
         density, probability = self._gain * self._dab[row], self._probability[row]
         steps = [getattr(cutoffs, name) for name in self._cutoff_names]
-        stain = f"stain of {density:.2f}" + " on Ki67's scale" * (self._gain != 1)
+        chance = "" if np.isnan(probability) else f" ({probability:.0%})"
         if density < steps[0]:
-            return f"its {stain} is under the cut-off, {steps[0]:g}"
-        chance = "" if np.isnan(probability) else f" ({probability:.0%} likely to be)"
+            return f"{density:.2f} is under the cut-off, {steps[0]:g}"
         if not self._is_nuclear[row]:
-            return f"its {stain} is not nuclear{chance}"
+            return f"the stain is not nuclear{chance and f' ({1 - probability:.0%})'}"
         reached = max(step for step in steps if density >= step)
-        return f"its {stain} is nuclear{chance}, and reaches {reached:g}"
+        return f"it is nuclear{chance}; {density:.2f} reaches {reached:g}"
 
 
 def _own_stain(columns: Columns, stains: Stains) -> tuple[NDArray[np.uint8], Floats]:
@@ -199,16 +198,14 @@ class MembraneGrader:
         if self._unmeasured[row]:
             return _OBSTACLES[self._obstacles[row]] or "much of its outline is off the image"
         stained = np.count_nonzero(self.ranked_ridges[:, row] >= ridge_steps(cutoffs))
-        outline = f"{stained} of its {SECTORS} sectors have a membrane"
+        outline = f"{stained}/{SECTORS} sectors"
         if stained < _FEWEST_STAINED_SECTORS:
-            return f"{outline}, and {_FEWEST_STAINED_SECTORS} would make it stained"
-        outline += f" ({_complete_sectors(cutoffs)} are complete)"
+            return f"{outline} are stained, of {_FEWEST_STAINED_SECTORS} needed"
+        outline += f" ({_complete_sectors(cutoffs)} complete)"
         if self._network_intensity is not None and (called := self._network_intensity[row]):
-            return (
-                f"{outline}; the LadderNet calls it {'intense' if called == INTENSE else 'faint'}"
-            )
-        side = "reaches" if self.density[row] >= cutoffs.membrane_intense else "is under"
-        return f"{outline}; its density {side} the {cutoffs.membrane_intense:g} of an intense one"
+            return f"{outline}; called {'intense' if called == INTENSE else 'faint'}"
+        side = "reaches" if self.density[row] >= cutoffs.membrane_intense else "under"
+        return f"{outline}; {side} {cutoffs.membrane_intense:g}"
 
 
 class JoinedGrader:
