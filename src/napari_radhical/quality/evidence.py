@@ -42,7 +42,9 @@ class Evidence:
 
     def _against_stain(self, marker: Marker) -> Contradiction | None:
         patterns, total = self.patterns, sum(self.patterns.values())
-        if patterns["he"] > _LEAST_SHARE["he"] * total:
+        # Red cytoplasm can pass for eosin, but H&E has no chromogen in its nuclei.
+        has_chromogen = patterns["nuclear"] > 2 * _LEAST_SHARE["nuclear"] * total
+        if patterns["he"] > _LEAST_SHARE["he"] * total and not has_chromogen:
             return Contradiction("looks_like_he", f"It looks like H&E, not a {marker.name} stain.")
         # HER2 often stains the cytoplasm, whether or not it stains the membrane.
         wrong = ["nuclear"] if marker.is_membranous else ["membranous", "cytoplasmic"]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from napari_radhical.quality.lattice import Lattice, Mask, grown
 
 # As the sigma of a Gaussian. A faint membrane is lost long before a nucleus is.
-_LOST_FROM_UM, _MEMBRANES_LOST_FROM_UM = 2.0, 0.95
+_LOST_FROM_UM, _MEMBRANES_LOST_FROM_UM = 1.85, 0.95
 _NEIGHBOURHOOD_SQUARES = 9
 _FEWEST_BLURRED = 5
 _NEAR_CELL_SQUARES = 2
