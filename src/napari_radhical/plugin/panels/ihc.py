@@ -86,7 +86,7 @@ class IhcPanel(Panel):
         )
         self.result_buttons = ResultButtons(context, SlideState.current_score)
         self.hovered = Text(" ")
-        self.hovered.setFixedHeight(2 * self.hovered.fontMetrics().lineSpacing())
+        self.hovered.setFixedHeight(3 * self.hovered.fontMetrics().lineSpacing())
         self._marker_row = column(heading("2. Pick the marker"), row(self.marker, self.preview))
         self._scoring = column(
             row(heading("3. Score, and check the tumour"), self.run_button),
