@@ -12,6 +12,8 @@ Shares = tuple[float, float, float]
 EVEN_SHARES: Shares = (1 / 3, 1 / 3, 1 / 3)
 _EVEN_OBJECTS, _EVEN_PART = 10, 0.05  # They keep every share from reaching 0.
 _ROUNDS = 25
+# The model learnt from far more stained nuclei than debris, so it underrates the odds of debris.
+_CALIBRATION = np.array([1, 1, 6])
 _VEIL_SHARES = (0.3, 0.7)  # of a nucleus's stain, in the gaps beside it: too little, and enough
 
 
@@ -49,7 +51,7 @@ def estimate_shares(columns: Columns, is_dark: NDArray[np.bool_]) -> Shares:
     The model sees one place at a time. But a doubtful object among thousands of stained nuclei is
     probably another, and one among clumps of bacteria is probably not.
     """
-    odds = _probabilities(columns)[is_dark]
+    odds = _probabilities(columns)[is_dark] * _CALIBRATION
     odds, shares = odds[~np.isnan(odds[:, 1])], np.array(EVEN_SHARES)
     for _ in range(_ROUNDS):
         counts = shares * (1 / (odds @ shares) @ odds)
@@ -61,7 +63,7 @@ def estimate_shares(columns: Columns, is_dark: NDArray[np.bool_]) -> Shares:
 def weighed(columns: Columns, is_dark: NDArray[np.bool_], shares: Shares) -> Columns:
     """With the probabilities of the dark objects weighed by how common each kind is."""
     odds = _probabilities(columns)
-    odds[is_dark] *= shares
+    odds[is_dark] *= _CALIBRATION * shares
     _, stained, other = (odds / odds.sum(axis=1, keepdims=True)).T
     return {**columns, "p_nuclear_stain": stained, "p_not_nucleus": other}
 
