@@ -13,7 +13,7 @@ EVEN_SHARES: Shares = (1 / 3, 1 / 3, 1 / 3)
 _EVEN_OBJECTS, _EVEN_PART = 10, 0.05  # They keep every share from reaching 0.
 _ROUNDS = 25
 # The model learnt from far more stained nuclei than debris, so it underrates the odds of debris.
-_CALIBRATION = np.array([1, 1, 6])
+_CALIBRATION = np.array([1, 1, 2])
 _VEIL_SHARES = (0.3, 0.7)  # of a nucleus's stain, in the gaps beside it: too little, and enough
 
 
