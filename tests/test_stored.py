@@ -90,7 +90,9 @@ def test_marks_and_their_classifier_give_the_scores_that_they_gave(tmp_path):
     learnt = radhical.TumourClassifier.load(folder / "learnt.json")
     assert result.classifier.weights == pytest.approx(learnt.weights, abs=1e-4)
     slide = Path(__file__).parent / "stored/0.2.0/field.jpg"
-    again = radhical.score(slide, "ki67", mpp=0.5, classifier=learnt).summary
+    result.export("geojson")  # Later models find slightly other nuclei, so these are given.
+    cells = result.folder / "cells.geojson"
+    again = radhical.score(slide, "ki67", mpp=0.5, classifier=learnt, detections=cells).summary
     assert (again["basis"], again["left_out"]) == (
         "classifier",
         pytest.approx(stored["left_out"], abs=2),
