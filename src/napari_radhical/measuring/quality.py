@@ -14,6 +14,7 @@ _LEAST_PROBABILITY = 0.7
 _REACH_SQUARES = 2
 # Of those within reach. A clump of black nuclei can look like a spot of ink, or a short fold.
 _FEWEST_SQUARES = np.array([{"ink": 7, "fold": 5}.get(name, 2) for name in ARTEFACTS])
+_STROKES = [ARTEFACTS.index("pen"), ARTEFACTS.index("hair")]
 _GLASS_CONTRAST, _DIMMEST_GLASS = 12, 150
 
 
@@ -27,7 +28,7 @@ class QualityMeasurer(PointReader):
 
     def artefacts(self, squares: Box) -> NDArray[np.uint8]:
         """For each of these squares, a place in `quality.names.ARTEFACTS`."""
-        wider = squares.grown(_REACH_SQUARES).clipped(self.image.bounds.scaled(1 / _SQUARE_PX))
+        wider = squares.grown(_REACH_SQUARES + 1).clipped(self.image.bounds.scaled(1 / _SQUARE_PX))
         codes = np.zeros(squares.shape, np.uint8)
         if not (on_slide := squares.clipped(wider)).area:
             return codes
@@ -41,7 +42,10 @@ class QualityMeasurer(PointReader):
         kinds = around.argmax(axis=2) + 1
         is_spoilt = chances.sum(axis=2) > _LEAST_PROBABILITY
         is_spoilt &= around.sum(axis=2) > _FEWEST_SQUARES[kinds]
-        codes[on_slide.within(squares)] = (kinds * is_spoilt)[on_slide.within(wider)]
+        found = (kinds * is_spoilt).astype(np.uint8)
+        # A stroke's soft edge tints the nuclei in the squares beside it too.
+        rim = cv2.dilate(found * np.isin(found, _STROKES), np.ones((3, 3), np.uint8))
+        codes[on_slide.within(squares)] = np.where(found, found, rim)[on_slide.within(wider)]
         return codes
 
     def _is_bare_glass(self, squares: Box) -> NDArray[np.bool_]:
