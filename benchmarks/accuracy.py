@@ -60,7 +60,10 @@ def panel():
         percents = [
             score(image, marker, mpp=0.4661).summary["percent_positive"] for image in images
         ]
-        report(f"panel/{folder} scored as {marker}", ", ".join(f"{p:.1f}%" for p in percents))
+        report(
+            f"panel/{folder} scored as {marker}",
+            ", ".join("none" if p is None else f"{p:.1f}%" for p in percents),
+        )
 
 
 if __name__ == "__main__":

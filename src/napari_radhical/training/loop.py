@@ -28,6 +28,7 @@ from napari_radhical.training.checkpoints import (
 from napari_radhical.training.data.images import AnnotatedImage
 from napari_radhical.training.objectives.methods import OBJECTIVES
 from napari_radhical.training.recipe import (
+    IHC_WHITE,
     INTENSITY_NETWORK,
     MEMBRANE_NETWORK,
     Recipe,
@@ -145,7 +146,7 @@ def _card(name: str, fields: Sequence[AnnotatedImage], recipe: Recipe, start: Mo
     if MEMBRANE in card.classes:
         return card.changed(intensity=INTENSITY_NETWORK)
     restains = card.method == "default" and recipe.stain == "ihc"
-    return card.changed(membranes=MEMBRANE_NETWORK) if restains else card
+    return card.changed(membranes=MEMBRANE_NETWORK, white=IHC_WHITE) if restains else card
 
 
 def _check_class_masks(fields: Sequence[AnnotatedImage], card: Card, recipe: Recipe) -> None:

@@ -28,6 +28,7 @@ DEFAULT_LEVELS: tuple[LevelSpec, ...] = (
     RefinerSpec(mpp=0.25, patch_px=3, colours="parent", hidden=24),
 )
 MEMBRANE_NETWORK = DenseSpec(mpp=0.5, widths=(16, 32), encoder_convs=(2, 2), decoder_convs=(1,))
+IHC_WHITE = 240  # A pale counterstain is easily lost under a warm cast; H&E is not.
 INTENSITY_NETWORK = IntensitySpec(mpp=0.5)
 PAPER_LEVELS = (*(PatchSpec(mpp=mpp) for mpp in (2.5, 1, 0.5)), PatchSpec(mpp=0.25, class_count=2))
 Selection = Literal["edge-aware", "plain"]
