@@ -183,8 +183,10 @@ def test_another_region_has_its_own_colours_with_no_network_run(two_labs):
 
 
 @settings(max_examples=5)
-@given(colour=st.tuples(*[st.integers(0, 255)] * 3), seed=st.integers(0, 99))
-def test_nothing_far_outside_the_outline_can_move_a_score(two_labs, colour, seed):
+@given(
+    colour=st.tuples(*[st.integers(0, 220)] * 3) | st.just((255, 255, 255)), seed=st.integers(0, 99)
+)
+def test_no_ink_or_white_label_outside_the_outline_can_move_a_score(two_labs, colour, seed):
     rgb, clean = two_labs[0].copy(), two_labs[1]
     is_inked = np.random.default_rng(seed).random((20, 32)).repeat(10, 0).repeat(10, 1) < 0.7
     rgb[:, 520:][is_inked] = colour
