@@ -71,7 +71,7 @@ def case(
     lab_preset: options.LabPreset = None,
     classifier: options.Classifier = None,
     model: options.ScoreModel = None,
-    type_model: options.PointModel = None,
+    type_model: options.TypeModel = None,
     preset: options.ScorePreset = None,
     device: options.Device = DEFAULTS.device,
     full_precision: options.FullPrecision = DEFAULTS.full_precision,

@@ -200,7 +200,7 @@ def evaluate(
     ] = False,
     whole_field: Annotated[bool, typer.Option("--whole-field", help="Ignore roi/.")] = False,
     all_cells: options.AllCells = False,
-    type_model: options.PointModel = None,
+    type_model: options.TypeModel = None,
     mpp: FieldMpp = None,
     device: options.Device = DEFAULTS.device,
 ) -> None:

@@ -59,7 +59,7 @@ Scheduler = Annotated[
 ]
 Export = Annotated[str, typer.Option(help="More files to write: labels, geojson, parquet.")]
 Model = Annotated[str, declared(Settings, "model")]
-PointModel = Annotated[str | None, declared(Settings, "type_model", show_default="types")]
+TypeModel = Annotated[str | None, declared(Settings, "type_model", show_default="types")]
 PresetName = Annotated[Preset, declared(Settings, "preset")]
 Naive = Annotated[bool, declared(Settings, "naive", "--naive")]
 FullPrecision = Annotated[bool, declared(Settings, "full_precision", "--full-precision")]
