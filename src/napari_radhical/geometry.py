@@ -58,6 +58,13 @@ class Box(NamedTuple):
         top, left, bottom, right = (round(edge * factor, 6) for edge in self)
         return Box(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
 
+    def bins_of(
+        self, x: NDArray[np.floating], y: NDArray[np.floating], bin_px: int
+    ) -> NDArray[np.intp]:
+        """The square that each point is in, counted row by row, of a box at the origin."""
+        columns = self.scaled(1 / bin_px).right
+        return (y / bin_px).astype(np.intp) * columns + (x / bin_px).astype(np.intp)
+
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """The slices that cut this box out of an array whose extent is `outer`."""
         top, left, (height, width) = self[0] - outer[0], self[1] - outer[1], self.shape

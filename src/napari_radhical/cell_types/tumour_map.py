@@ -74,9 +74,7 @@ class TumourMap:
     ) -> "TumourMap":
         limits = math.sqrt(bounds.area / _MOST_BINS), max(bounds.shape) / _LONGEST_SIDE_BINS
         bin_px = math.ceil(max(round(_BIN_UM / mpp), *limits))
-        columns = bounds.scaled(1 / bin_px).right
-        bins = (y / bin_px).astype(np.intp) * columns + (x / bin_px).astype(np.intp)
-        return cls(bins, codes, bin_px, bounds, mpp)
+        return cls(bounds.bins_of(x, y, bin_px), codes, bin_px, bounds, mpp)
 
     @cached_property
     def nests(self) -> Mask:

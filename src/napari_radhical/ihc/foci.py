@@ -35,7 +35,7 @@ class FocusFinder:
     ) -> "FocusFinder":
         bin_px = round(_BIN_UM / mpp)
         grid = bounds.scaled(1 / bin_px)
-        bins = (y / bin_px).astype(np.intp) * grid.right + (x / bin_px).astype(np.intp)
+        bins = bounds.bins_of(x, y, bin_px)
         return cls(bins, np.bincount(bins[counted], minlength=grid.area), bin_px, bounds)
 
     def foci(self, is_intense: NDArray[np.bool_]) -> tuple[Hotspot, ...]:

@@ -50,7 +50,7 @@ class CellDensity:
     ) -> "CellDensity":
         bin_px = round(_BIN_UM / mpp)
         grid = bounds.scaled(1 / bin_px)
-        bins = (y / bin_px).astype(np.intp) * grid.right + (x / bin_px).astype(np.intp)
+        bins = bounds.bins_of(x, y, bin_px)
         cells, positive = (
             np.bincount(members, minlength=grid.area).reshape(grid.shape).astype(np.float32)
             for members in (bins, bins[is_positive])
