@@ -19,6 +19,7 @@ from napari_radhical.cells.masks import RunLengthMasks
 from napari_radhical.cells.polygons import trace
 from napari_radhical.clinical.markers import Marker
 from napari_radhical.ihc.grading import UNMEASURED
+from napari_radhical.ihc.hotspots import Hotspot
 from napari_radhical.ihc.palette import (
     EXCLUDED,
     HOTSPOT,
@@ -114,19 +115,19 @@ def _annotations(result: Analysis) -> Iterator[tuple[shapely.Geometry, dict[str,
     for box in result.unread:
         yield rectangle(box), {"classification": ignored, "name": "Unread"}
     for rank, spot in enumerate(result.summary.hotspots, 1):
-        properties = {
-            "classification": _classification(HOTSPOT_CLASS, HOTSPOT),
-            "name": f"Ki67 hotspot {rank}",
-            "measurements": {"Positive %": spot.percent, "Cells": spot.cells},
-        }
-        yield rectangle(spot.box), properties
+        yield _boxed(spot, f"Ki67 hotspot {rank}", {"Positive %": spot.percent})
     for rank, focus in enumerate(result.summary.foci, 1):
-        properties = {
-            "classification": _classification(HOTSPOT_CLASS, HOTSPOT),
-            "name": f"HER2 3+ focus {rank}",
-            "measurements": {"3+ cells": focus.positive, "Cells": focus.cells},
-        }
-        yield rectangle(focus.box), properties
+        yield _boxed(focus, f"HER2 3+ focus {rank}", {"3+ cells": focus.positive})
+
+
+def _boxed(
+    spot: Hotspot, name: str, measurements: dict[str, float]
+) -> tuple[shapely.Geometry, dict[str, Any]]:
+    return rectangle(spot.box), {
+        "classification": _classification(HOTSPOT_CLASS, HOTSPOT),
+        "name": name,
+        "measurements": measurements | {"Cells": spot.cells},
+    }
 
 
 def _cell_classes(result: Analysis) -> tuple[NDArray[np.integer], pa.Array]:
