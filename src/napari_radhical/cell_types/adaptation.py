@@ -18,8 +18,8 @@ from napari_radhical.settings import Frozen
 Cells = Mapping[str, NDArray[Any]]  # with `PROBABILITY_COLUMNS` and `FEATURE_COLUMNS`
 # The cells' wish to stay as they are weighs as much as this many marks: when the marks are evenly
 # of both kinds, and when all are of one, which alone would pull every cell their way.
-ANCHOR_MARKS = (5.0, 30.0)
-WEIGHT_PENALTY = 2.0
+_ANCHOR_MARKS = (5.0, 30.0)
+_WEIGHT_PENALTY = 2.0
 _OFFSET_PENALTY = 0.1
 _MOST_ANCHORS = 5000
 _LEAST_PROBABILITY = 1e-6
@@ -46,13 +46,7 @@ class TypeCorrection(Frozen):
         return dict(zip(PROBABILITY_COLUMNS, odds / odds.sum(axis=0), strict=True))
 
 
-def fit_correction(
-    cells: Cells,
-    marked: ArrayLike,
-    is_tumour: ArrayLike,
-    anchor_marks: tuple[float, float] = ANCHOR_MARKS,
-    weight_penalty: float = WEIGHT_PENALTY,
-) -> TypeCorrection:
+def fit_correction(cells: Cells, marked: ArrayLike, is_tumour: ArrayLike) -> TypeCorrection:
     """From the rows of the marked cells, and whether each is tumour. One kind of mark is enough.
 
     It is a logistic regression that starts from the model's own answers. All cells are drawn
@@ -73,12 +67,12 @@ def fit_correction(
     probabilities = _probabilities(cells, rows).astype(np.float64)
     log_odds = np.log(probabilities[TUMOUR] / np.delete(probabilities, TUMOUR, 0).sum(axis=0))
     targets = np.concatenate([truth, expit(log_odds[len(truth) :])])
-    anchoring = np.interp(abs(2 * truth.mean() - 1), (0, 1), anchor_marks)
+    anchoring = np.interp(abs(2 * truth.mean() - 1), (0, 1), _ANCHOR_MARKS)
     shares = np.repeat([1, anchoring / len(anchors)], [len(truth), len(anchors)])
     features = np.column_stack(
         [*(cells[name][rows] for name in FEATURE_COLUMNS), np.ones(len(rows))]
     )
-    penalties = np.array([*[weight_penalty] * FEATURE_COUNT, _OFFSET_PENALTY])
+    penalties = np.array([*[_WEIGHT_PENALTY] * FEATURE_COUNT, _OFFSET_PENALTY])
 
     def cost(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         corrected = log_odds + features @ weights
